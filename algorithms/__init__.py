@@ -1,0 +1,1 @@
+"""The QGIS side: parameters in, layers out, no science."""

@@ -1,0 +1,1 @@
+"""Covariates from a DEM and from imagery."""

@@ -1,0 +1,1 @@
+"""The catalogue of learners, and the plain arrays that each is converted to."""

@@ -1,0 +1,1 @@
+"""Recipes, and the fitted models that they give."""

@@ -1,0 +1,1 @@
+"""Grids, aligned stacks of bands and the tile loop: the only raster input and output."""

@@ -1,0 +1,1 @@
+"""Methods that work on locations: variograms, kriging, GWR and their relatives."""

@@ -1,0 +1,1 @@
+"""Tables of samples, and the files that laboratories send them in."""
