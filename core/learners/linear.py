@@ -1,0 +1,92 @@
+"""The mean, least squares and partial least squares: all end as one coefficient for each column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import job
+from ..arrays import Floats, Integers
+from ..storable import require, storable
+from .base import Predictor, Settings, Trained, Training
+from .scaling import Scaling
+from .settings import resolve
+
+# Directions weaker than this share of the strongest are rounding error in float32 rasters, not information.
+RANK_TOLERANCE = 1e-6
+
+
+@storable
+@dataclass(frozen=True)
+class Linear(Predictor):
+    """`intercept + (x - centre) @ coefficients`.
+
+    For least squares, `|(x - centre) @ whitening|^2` is a site's leverage beyond that of the mean.
+    """
+
+    intercept: float
+    centre: Floats
+    coefficients: Floats
+    whitening: Floats | None = None
+
+    def __post_init__(self) -> None:
+        require(self.centre.ndim == 1 and self.centre.shape == self.coefficients.shape, "coefficients do not match")
+
+    def predict(self, x: Floats, xy: Floats | None) -> Floats:
+        """(n,) predictions."""
+        # einsum widens float32 in cache-sized pieces, where a matrix product would copy all of x first.
+        return np.einsum("ij,j->i", x, self.coefficients) + (self.intercept - self.centre @ self.coefficients)
+
+    def predict_with_variance(self, x: Floats, xy: Floats | None) -> tuple[Floats, Floats | None]:
+        """Predictions, and for least squares the variance of a new observation in units of the residual variance."""
+        if self.whitening is None:
+            return self.predict(x, xy), None
+        return self.predict(x, xy), 1 + np.square((x - self.centre) @ self.whitening).sum(axis=1)
+
+
+def train_mean(training: Training, settings: Settings) -> Trained:
+    """The mean of the target, whatever the covariates."""
+    resolve({}, settings)
+    y, zeros = training.y, np.zeros(training.x.shape[1])
+    group = np.unique(training.groups, return_inverse=True)[1]
+    others = len(y) - np.bincount(group)[group]
+    held_out = (y.sum() - np.bincount(group, y)[group]) / others if others.all() else None
+    return Trained(Linear(float(y.mean()), zeros, zeros), held_out)
+
+
+def train_linear(training: Training, settings: Settings) -> Trained:
+    """Ordinary least squares. Collinear columns share their effect (the solution of least norm)."""
+    resolve({}, settings)
+    scaling, mean = Scaling.of(training.x), float(training.y.mean())
+    left, strength, right = np.linalg.svd(scaling.apply(training.x), full_matrices=False)
+    kept = strength > RANK_TOLERANCE * strength.max(initial=0)
+    basis, whitening = left[:, kept], right[kept].T / strength[kept] / scaling.spread[:, None]
+    if kept.sum() >= len(basis) - 1:
+        job.warn(
+            f"With {training.x.shape[1]} covariate columns and {len(basis)} samples, least squares passes through "
+            "every sample and predicts badly. Use the learner 'pls', or select covariates."
+        )
+    predictor = Linear(mean, scaling.centre, whitening @ (basis.T @ (training.y - mean)), whitening)
+    residuals = training.y - predictor.predict(training.x, None)
+    with_mean = np.column_stack([np.full(len(basis), len(basis) ** -0.5), basis])
+    errors, variance = _leave_groups_out(with_mean, residuals, training.groups)
+    details = {"residuals": residuals, "fitted": training.y - residuals}
+    return Trained(predictor, None if errors is None else training.y - errors, variance, details)
+
+
+def _leave_groups_out(basis: Floats, residuals: Floats, groups: Integers) -> tuple[Floats | None, Floats | None]:
+    """Each row's error and relative variance without its group, or None if some group alone decides a coefficient."""
+    group = np.unique(groups, return_inverse=True)[1]
+    size = np.bincount(group)[group]
+    order = np.lexsort((group, size))
+    errors, variance = np.empty(len(group)), np.empty(len(group))
+    for members in np.unique(size):
+        rows = order[size[order] == members].reshape(-1, members)
+        # With a group's rows of the basis as U S V', the inverse of I - H is I + U (S^2 / (1 - S^2)) U'.
+        left, strength, _ = np.linalg.svd(basis[rows], full_matrices=False)
+        if strength.max() > 1 - 1e-8:
+            return None, None
+        gain = strength**2 / (1 - strength**2)
+        along = np.einsum("gik,gi->gk", left, residuals[rows])
+        errors[rows] = residuals[rows] + np.einsum("gik,gk->gi", left, gain * along)
+        variance[rows] = 1 + np.einsum("gik,gk->gi", left**2, gain)
+    return errors, variance
