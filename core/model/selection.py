@@ -1,0 +1,184 @@
+"""Chooses covariates from the training rows alone, so that validation repeats the choice in every fold."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import job
+from ..arrays import Floats, Integers
+from ..errors import InputError, listing
+from ..learners.base import Learner, Predictor, Settings, Training
+from ..learners.catalogue import find_learner
+from .linear_selection import by_inflation, stepwise
+from .relieff import relieff
+
+IMPORTANCE_FOLDS = 3
+SHUFFLED_ROWS = 500  # for each covariate in each fold
+BATCH_VALUES = 2_000_000
+RELIEF_SHARE = 0.1
+
+# Each covariate's score, and the covariates kept.
+Choice = tuple[dict[str, float], list[str]]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to choose: `choose(training, keep, learner, settings)`. `measure` says what its scores are."""
+
+    title: str
+    measure: str
+    choose: Callable[[Training, int | None, Learner, Settings], Choice]
+    higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one method found: a score for each covariate that it saw, and those that it kept."""
+
+    method: str
+    scores: dict[str, float]
+    kept: tuple[str, ...]
+
+    @property
+    def ranked(self) -> list[str]:
+        """The covariates from best to worst, the kept ones first."""
+        sign, kept = -1 if METHODS[self.method].higher_is_better else 1, set(self.kept)
+        return sorted(self.scores, key=lambda name: (name not in kept, sign * self.scores[name]))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The numbers of the columns kept, in their order, and the steps that chose them."""
+
+    columns: Integers
+    steps: tuple[Step, ...] = ()
+
+
+def select(
+    training: Training, methods: Iterable[str], keep: int | None, learner: Learner, settings: Settings
+) -> Selection:
+    """Apply the methods in the order of `METHODS`, each to what the one before kept. At least one covariate stays.
+
+    The last method keeps at most `keep` covariates; with None it chooses how many.
+    """
+    keys = checked_methods(methods)
+    columns, steps = np.arange(len(training.names)), []
+    if not learner.needs_covariates:
+        learner, settings = find_learner("random_forest", bool(training.class_count)), {}
+    for key in keys if len(columns) else ():
+        with job.quiet():
+            scores, kept = METHODS[key].choose(
+                training.keep(columns), keep if key == keys[-1] else None, learner, settings
+            )
+        steps.append(Step(key, scores, tuple(kept or list(scores)[:1])))
+        columns = _columns(training, steps[-1].kept)
+    return Selection(columns, tuple(steps))
+
+
+def checked_methods(methods: Iterable[str]) -> list[str]:
+    """The methods in the order in which they apply."""
+    wanted = set(methods)
+    if unknown := sorted(wanted - set(METHODS)):
+        raise InputError(f"There is no selection method {listing(unknown)}. Choose from {listing(METHODS)}.")
+    return [key for key in METHODS if key in wanted]
+
+
+def held_out_importance(training: Training, learner: Learner, settings: Settings) -> tuple[float, dict[str, float]]:
+    """The learner's held-out mean squared error (Brier score for classes), and its rise as each covariate is shuffled."""
+    folds = training.inner_folds(IMPORTANCE_FOLDS)
+    if not folds.any():
+        raise InputError("Ranking covariates by a learner needs at least two locations or groups of samples.")
+
+    def losses(fold: int) -> Floats:
+        predictor = learner.train(training.take(folds != fold), settings).predictor
+        return _shuffled_losses(predictor, training.take(folds == fold), training) * np.mean(folds == fold)
+
+    loss, *rises = np.sum(list(job.parallel_map(losses, np.unique(folds))), axis=0)
+    return float(loss), dict(zip(_covariates(training), map(float, rises), strict=True))
+
+
+def _shuffled_losses(predictor: Predictor, test: Training, donors: Training) -> Floats:
+    """The loss, then its rise for each covariate when that takes its values from random rows of `donors`."""
+    random = np.random.default_rng(test.seed)
+    test = test.take(np.resize(random.permutation(len(test.y)), max(len(test.y), SHUFFLED_ROWS))[: 4 * SHUFFLED_ROWS])
+    shuffled = donors.x[random.integers(len(donors.y), size=len(test.y))]
+    observed = _response(test)
+    blocks = [np.zeros(0, int), *_covariates(test).values()]
+    losses = []
+    for batch in job.blocks(len(blocks), BATCH_VALUES // test.x.size):
+        job.checkpoint()
+        x = np.tile(test.x, (len(blocks[batch]), 1, 1))
+        for copy, columns in zip(x, blocks[batch], strict=True):
+            copy[:, columns] = shuffled[:, columns]
+        xy = None if test.xy is None else np.tile(test.xy, (len(x), 1))
+        predicted = predictor.predict(x.reshape(-1, x.shape[2]), xy).reshape(len(x), *observed.shape)
+        losses.extend(((predicted - observed) ** 2).sum(axis=2).mean(axis=1))
+    return np.r_[losses[0], np.array(losses[1:]) - losses[0]]
+
+
+def _covariates(training: Training) -> dict[str, Integers]:
+    """The columns of each covariate."""
+    columns: dict[str, list[int]] = {}
+    for column, source in enumerate(training.sources):
+        columns.setdefault(source, []).append(column)
+    return {name: np.array(numbers) for name, numbers in columns.items()}
+
+
+def _columns(training: Training, names: Iterable[str]) -> Integers:
+    return np.flatnonzero(np.isin(training.sources, list(names)))
+
+
+def _blocks(training: Training) -> dict[str, Floats]:
+    return {name: training.x[:, columns] for name, columns in _covariates(training).items()}
+
+
+def _response(training: Training) -> Floats:
+    return np.eye(training.class_count)[training.y] if training.class_count else training.y[:, None]
+
+
+def _best(scores: dict[str, float], keep: int | None, least: float) -> Choice:
+    ranked = sorted(scores, key=lambda name: -scores[name])
+    return scores, ranked[: keep or max(sum(score > least for score in scores.values()), 1)]
+
+
+def _by_permutation(training: Training, keep: int | None, learner: Learner, settings: Settings) -> Choice:
+    return _best(held_out_importance(training, learner, settings)[1], keep, least=0.0)
+
+
+def _by_relieff(training: Training, keep: int | None, *_: object) -> Choice:
+    weights = relieff(training)
+    scores = {name: float(weights[columns].sum()) for name, columns in _covariates(training).items()}
+    return _best(scores, keep, least=RELIEF_SHARE * max(*scores.values(), 0.0))
+
+
+def _by_elimination(training: Training, keep: int | None, learner: Learner, settings: Settings) -> Choice:
+    """Refit without the least important third (half, above 30) again and again, and keep the best set."""
+    names = list(_covariates(training))
+    order, errors = list(names), []
+    while True:
+        loss, importance = held_out_importance(training.keep(_columns(training, names)), learner, settings)
+        order[: len(names)] = sorted(names, key=lambda name: -importance[name])
+        errors.append((loss, len(names)))
+        if len(names) <= (keep or 1):
+            break
+        names = order[: max(len(names) // 2 if len(names) > 30 else len(names) * 2 // 3, keep or 1)]
+    return {name: float(rank) for rank, name in enumerate(order, 1)}, order[: keep or min(errors)[1]]
+
+
+METHODS = {
+    "vif": Method(
+        "Variance inflation",
+        "VIF when dropped, or at the end",
+        lambda training, keep, *_: by_inflation(_blocks(training), keep),
+        higher_is_better=False,
+    ),
+    "stepwise": Method(
+        "Stepwise regression",
+        "Fall in AICc, beside the covariates kept",
+        lambda training, keep, *_: stepwise(_blocks(training), _response(training), keep),
+    ),
+    "rfe": Method("Recursive elimination", "Place in the order of survival", _by_elimination, higher_is_better=False),
+    "permutation": Method("Permutation importance", "Rise in held-out squared error when shuffled", _by_permutation),
+    "relieff": Method("ReliefF", "ReliefF weight", _by_relieff),
+}
