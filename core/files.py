@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .errors import InputError
 
+STAGING_PREFIX = ".soilmap-"
+
 # GDAL would read an old file's statistics and overviews as those of the new one.
 STALE_SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")
 
@@ -54,7 +56,7 @@ def staged(path: str | Path) -> Path:
     if final.parent not in folders:
         try:
             final.parent.mkdir(parents=True, exist_ok=True)
-            folders[final.parent] = Path(tempfile.mkdtemp(prefix=".soilmap-", dir=final.parent))
+            folders[final.parent] = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=final.parent))
         except OSError as error:
             raise InputError(f"Cannot write '{final.name}' in '{final.parent}': {error.strerror}.") from error
     return folders[final.parent] / final.name

@@ -7,7 +7,7 @@ import contextvars
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -60,9 +60,14 @@ def threads() -> int:
     return _current.get().threads
 
 
+def is_cancelled() -> bool:
+    """For a library's callback, which cannot raise."""
+    return _current.get().is_cancelled()
+
+
 def checkpoint() -> None:
     """Raise `CancelledError` if the user has cancelled. Call it at least once a second."""
-    if _current.get().is_cancelled():
+    if is_cancelled():
         raise CancelledError
 
 
@@ -103,7 +108,7 @@ def quiet() -> Iterator[None]:
 
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], executor: Executor | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Apply `function` on the run's threads, or on `executor`, and yield the results in order.
 
     Only a few results are held at a time, progress moves with each, and a nested call runs on its caller's thread.

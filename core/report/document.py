@@ -1,0 +1,100 @@
+"""A report: sections of text, tables and figures, saved as one HTML file. Every string given to it stays text."""
+
+import base64
+import io
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from .. import files, job
+from ..libraries import jinja2, matplotlib
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#f0e442")
+
+_DRAWING = threading.RLock()  # matplotlib shares its fonts between threads without a lock of its own
+
+
+def format_number(value: object, digits: int = 4) -> str:
+    """A value for reading: `digits` significant figures but every whole digit, and a dash for what is missing."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return "\N{EN DASH}"
+    if isinstance(value, Real):
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
+    return str(value)
+
+
+def new_figure(rows: int = 1, columns: int = 1, width: float = 8, height: float = 3.6, **options: Any) -> Any:
+    """A figure, in inches, and its axes as from `Figure.subplots`. Never use pyplot: it makes widgets."""
+    figure = matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
+    axes = figure.subplots(rows, columns, **options)
+    for each in figure.axes:
+        each.set_prop_cycle(color=COLOURS)
+        each.tick_params(labelsize=9)
+        for side in {"top", "right"} & set(each.spines):
+            each.spines[side].set_visible(False)
+    return figure, axes
+
+
+@dataclass
+class Report:
+    """Add blocks in reading order, then `save`."""
+
+    title: str
+    subtitle: str = ""
+    blocks: list[dict[str, Any]] = field(default_factory=list)
+
+    def verdict(self, *sentences: str) -> None:
+        """The conclusion in plain words, set apart. It comes first."""
+        self.blocks.append({"kind": "verdict", "items": sentences})
+
+    def section(self, title: str) -> None:
+        self.blocks.append({"kind": "section", "text": title})
+
+    def text(self, text: str) -> None:
+        self.blocks.append({"kind": "text", "text": text})
+
+    def warning(self, text: str) -> None:
+        self.blocks.append({"kind": "warning", "text": text})
+
+    def bullets(self, items: Iterable[str]) -> None:
+        self.blocks.append({"kind": "bullets", "items": list(items)})
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> None:
+        """Numbers are rounded for reading and aligned right. An empty header gives a list of facts."""
+        rows = list(rows)
+        cells = [[format_number(value) for value in row] for row in rows]
+        numeric = [
+            bool(header) and any(isinstance(value, Real) for value in column) for column in zip(*rows, strict=True)
+        ]
+        self.blocks.append({"kind": "table", "header": header, "rows": cells, "numeric": numeric, "text": caption})
+
+    def figure(self, figure: Any, caption: str) -> None:
+        """Embed a figure from `new_figure`."""
+        job.checkpoint()
+        picture = io.BytesIO()
+        with _DRAWING:
+            for axes in figure.axes:
+                for axis in (axes.xaxis, axes.yaxis):
+                    if axis.get_scale() in ("log", "symlog"):  # their usual labels need the maths parser
+                        axis.set_major_formatter(lambda value, _: format_number(value))
+                        axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+            for text in figure.findobj(matplotlib.text.Text):
+                text.set_parse_math(False)  # a field may well be called "cost $ per $"
+            figure.savefig(picture, format="png", dpi=110, metadata={"Software": None})
+        self.blocks.append({"kind": "figure", "png": base64.b64encode(picture.getvalue()).decode(), "text": caption})
+
+    def save(self, path: str | Path) -> None:
+        """Write the page, with its figures inside it."""
+        template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+        page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template).render(report=self)
+        with files.transaction():
+            files.staged(path).write_text(page, encoding="utf-8")
