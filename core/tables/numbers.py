@@ -1,0 +1,169 @@
+"""A column of text as numbers: the decimal mark, non-detects and codes for 'no value'."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Flags, Floats, Integers
+from ..errors import InputError, listing
+from .cells import Cell, Kind, plain, read_cell
+
+NODATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -32768.0, -99999.0, -999999.0)
+NUMERIC_SHARE = 0.8
+
+
+class Numbers(NamedTuple):
+    """A column's values, NaN where missing or unreadable. A censored row holds the limit that it lies below."""
+
+    values: Floats
+    censored: Flags
+    unreadable: Flags
+
+
+def distinct(cells: Array) -> tuple[list[str], Integers]:
+    """The different texts in order of appearance, and each row's position among them."""
+    positions: dict[str, int] = {}
+    index = np.fromiter((positions.setdefault(cell, len(positions)) for cell in cells.tolist()), np.intp, len(cells))
+    return list(positions), index
+
+
+def _read_all(texts: list[str], missing: frozenset[str]) -> tuple[Integers, Floats, Floats, list[str]]:
+    cells = [Cell(Kind.MISSING) if missing and plain(text) in missing else read_cell(text) for text in texts]
+    kinds, point, comma, units = zip(*cells, strict=True) if cells else ((), (), (), ())
+    return np.array(kinds, int), np.array(point, float), np.array(comma, float), list(units)
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """Each row's `Kind`, and its value under either decimal mark."""
+
+    cells: Array
+    kinds: Integers
+    with_point: Floats
+    with_comma: Floats
+    unit: str = ""
+
+    @classmethod
+    def of(cls, cells: Array, missing: frozenset[str] = frozenset()) -> "TextColumn":
+        """Read an array of text. `missing` holds further spellings of 'no value', in lower case."""
+        texts, index = distinct(cells)
+        point, comma = (np.full(len(texts), np.nan) for _ in range(2))
+        if not missing:
+            point, comma = _simple_numbers(texts, "."), _simple_numbers(texts, ",")
+        rest = np.flatnonzero(np.isnan(point) & np.isnan(comma))
+        kinds = np.full(len(texts), Kind.NUMBER, np.int8)
+        kinds[rest], point[rest], comma[rest], units = _read_all([texts[at] for at in rest], missing)
+        counts = Counter(unit for unit in units if unit)
+        unit = counts.most_common(1)[0][0] if counts else ""
+        strays = rest[np.array([other not in ("", unit) for other in units], bool)]
+        kinds[strays], point[strays], comma[strays] = Kind.TEXT, np.nan, np.nan
+        return cls(cells, kinds[index], point[index], comma[index], unit)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether this is a column of measurements, perhaps with a few remarks such as 'lost' in it."""
+        text = self.kinds == Kind.TEXT
+        numbers = np.count_nonzero(self.kinds != Kind.MISSING) - text.sum()
+        if numbers >= NUMERIC_SHARE * (numbers + text.sum()):
+            return True
+        return bool(numbers > text.sum() and len(set(self.cells[text])) == 1)
+
+    @property
+    def votes(self) -> tuple[int, int]:
+        """How many cells can only be read with a decimal point, and how many only with a decimal comma."""
+        point, comma = np.isfinite(self.with_point), np.isfinite(self.with_comma)
+        return int((point & ~comma).sum()), int((comma & ~point).sum())
+
+    def values(self, mark: str, table_mark: Callable[[], str], where: Callable[[int], str]) -> Floats:
+        """The numbers. A cell such as '1,234' follows `mark` if given, else its column, else the rest of the table.
+
+        `where` names a row in the message for a cell that nothing settles.
+        """
+        point, comma = self.with_point, self.with_comma
+        doubtful = np.isfinite(point) & np.isfinite(comma) & (point != comma)
+        if doubtful.any() and not mark:
+            mark = self._settle(doubtful, table_mark, where)
+        first, second = (comma, point) if mark == "," else (point, comma)
+        return np.where(np.isnan(first), second, first)
+
+    def _settle(self, doubtful: Flags, table_mark: Callable[[], str], where: Callable[[int], str]) -> str:
+        has_comma = doubtful & (np.abs(self.with_point) > np.abs(self.with_comma))
+        has_point = doubtful & ~has_comma
+        points, commas = self.votes
+        if points and commas:  # typed by several hands: only the usual mark can be trusted
+            mark = "." if points >= commas else ","
+            unsettled = has_comma if mark == "." else has_point
+        elif points or commas:
+            return "." if points else ","
+        else:
+            mark = table_mark()
+            # Coordinates pasted from a GPS keep their points in a table of commas, so '53.571' proves nothing there,
+            # unless smaller whole numbers stand beside it.
+            beside_whole_numbers = (self.with_point == self.with_comma).any()
+            unsettled = has_comma if not mark else has_point & (mark == "," and not beside_whole_numbers)
+        if unsettled.any():
+            row = int(np.argmax(unsettled))
+            low, high = sorted((self.with_point[row], self.with_comma[row]), key=abs)
+            raise InputError(
+                f"{where(row)}: '{self.cells[row]}' could be {low:g} or {high:.0f}. Run 'Import samples' "
+                "(soilmap:importsamples) on the file, and choose its decimal mark (DECIMAL)."
+            )
+        return mark
+
+
+def _simple_numbers(texts: list[str], decimal: str) -> Floats:
+    """The bulk of a large file, several times faster than `read_cell`: digits around at most one mark."""
+    values = np.full(len(texts), np.nan)
+    for at, text in enumerate(texts):
+        whole, mark, fraction = text.partition(decimal)
+        digits = whole.removeprefix("-") + fraction
+        if digits.isdigit() and digits.isascii() and len(text) < 30 and (len(fraction) != 3 or len(whole) > 4):
+            values[at] = float(f"{whole}.{fraction}" if mark == "," else text)
+    return values
+
+
+def common_mark(columns: Iterable[TextColumn]) -> str:
+    """The decimal mark of a table's numeric columns, or '' where they show none, or both."""
+    votes = [column.votes for column in columns if column.is_numeric]
+    points, commas = sum(p > c for p, c in votes), sum(c > p for p, c in votes)
+    return "" if bool(points) == bool(commas) else "." if points else ","
+
+
+def nodata_codes(values: Floats) -> Flags:
+    """Where a code such as -9999 or -3.4e38 stands far from the column's real values."""
+    huge = np.abs(values) > 1e37
+    coded = np.isin(np.round(np.where(huge, 0, values), 2), NODATA_CODES)
+    if coded.any():
+        coded &= values < 2 * np.min(values, where=np.isfinite(values) & ~coded & ~huge, initial=0)
+    return coded | huge
+
+
+def to_numbers(column: TextColumn, values: Floats, limit: float = np.nan) -> tuple[Numbers, list[str]]:
+    """The column with its non-detects, and remarks on what the user should check.
+
+    A non-detect with no limit of its own takes `limit`, else the lowest positive value measured in the column.
+    """
+    remarks = []
+    censored = column.kinds == Kind.BELOW
+    unstated = censored & np.isnan(values)
+    if unstated.any():
+        measured = values[~censored & (values > 0)]
+        spellings = listing(sorted(set(column.cells[unstated])), 4)
+        if np.isfinite(limit):
+            rule = f"the limit {limit:g} from the table's row of limits"
+        elif len(measured):
+            limit = measured.min()
+            rule = f"the lowest measured value, {limit:g}, as their limit"
+        else:
+            rule = "no limit, as nothing was measured"
+        values = np.where(unstated, limit, values)
+        remarks.append(f"{unstated.sum():,} cells ({spellings}) are read as non-detects, with {rule}")
+    if (above := column.kinds == Kind.ABOVE).any():
+        remarks.append(
+            f"{above.sum():,} cells over the measuring range ({listing(sorted(set(column.cells[above])), 4)}) "
+            "are read as that limit, which understates them"
+        )
+    return Numbers(values, censored, column.kinds == Kind.TEXT), remarks
