@@ -1,0 +1,76 @@
+"""Parts of a whole. Arrays have the parts along their first axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Flags, Floats
+from ..errors import InputError
+
+WHOLE = 100.0
+# Half of the 1 % to which texture is commonly reported.
+ZERO_REPLACEMENT = 0.5
+UNITS = {1.0: "fractions", 100.0: "per cent", 1000.0: "g/kg"}
+DEFAULT_TOLERANCE = 15.0
+
+
+@dataclass(frozen=True)
+class Closed:
+    """Parts that sum to the total, NaN where a part is missing or none is positive; and where each rule applied."""
+
+    parts: Floats
+    clipped: Flags
+    empty: Flags
+
+
+def close(parts: Floats, total: float = WHOLE) -> Closed:
+    """Set negative parts to 0, then rescale."""
+    complete = np.isfinite(parts).all(axis=0)
+    positive = np.maximum(np.where(complete, parts, np.nan), 0, dtype=float)
+    sums = positive.sum(axis=0)
+    closed = positive / np.where(sums > 0, sums, np.nan) * total
+    return Closed(closed, np.logical_and(complete, (parts < 0).any(axis=0)), sums == 0)
+
+
+def in_per_cent(parts: Floats, tolerance: float = DEFAULT_TOLERANCE) -> tuple[Floats, Flags, str]:
+    """Measured parts closed to 100, the rows within `tolerance` per cent of their unit's whole, and that unit."""
+    sums = parts.sum(axis=0)
+    typical = float(np.median(sums[sums > 0])) if (sums > 0).any() else 0.0
+    whole = min(UNITS, key=lambda unit: abs(np.log(max(typical, 1e-9) / unit)))
+    if abs(typical / whole - 1) * 100 > tolerance + 1e-6:
+        raise InputError(
+            f"Sand, silt and clay typically sum to {typical:.4g}, which is not near 1, 100 or 1,000. Check that the "
+            "three fields are the right ones, in one unit, and that none leaves out a sub-fraction such as fine sand."
+        )
+    usable = (np.abs(sums / whole - 1) * 100 <= tolerance + 1e-6) & (sums > 0) & (parts >= 0).all(axis=0)
+    return close(parts).parts, usable, UNITS[whole]
+
+
+def without_zeros(parts: Floats) -> Floats:
+    """Closed parts in which each 0 is `ZERO_REPLACEMENT` per cent, and the others keep their ratios."""
+    parts = close(parts).parts
+    zero = parts == 0
+    return np.where(zero, ZERO_REPLACEMENT, parts * (1 - zero.sum(axis=0) * ZERO_REPLACEMENT / WHOLE))
+
+
+def _contrasts(count: int) -> Floats:
+    """Orthonormal rows, each of which sets one part against all those after it."""
+    after = count - 1 - np.arange(count - 1)[:, None]
+    return (np.eye(count - 1, count) * after - np.triu(np.ones((count - 1, count)), 1)) / np.sqrt(after * (after + 1))
+
+
+def to_log_ratios(parts: Floats) -> Floats:
+    """Isometric log-ratios: for texture, sand against silt and clay, then silt against clay."""
+    return np.tensordot(_contrasts(len(parts)), np.log(without_zeros(parts)), 1)
+
+
+def from_log_ratios(ratios: Floats) -> Floats:
+    """The parts, in per cent."""
+    logarithms = np.tensordot(_contrasts(len(ratios) + 1).T.astype(ratios.dtype), ratios, 1)
+    parts = np.exp(logarithms - logarithms.max(axis=0))
+    return parts * (WHOLE / parts.sum(axis=0))
+
+
+def aitchison_distance(first: Floats, second: Floats) -> Floats:
+    """The distance between compositions in log-ratios, zeros being replaced."""
+    return np.linalg.norm(to_log_ratios(first) - to_log_ratios(second), axis=0)

@@ -1,0 +1,188 @@
+"""What a fitted GWR says about its coefficients: their precision, and whether letting them vary was worth it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Flags, Floats, Integers
+from ..libraries import scipy
+from .gwr import Gwr, LocalFits
+from .gwr_bandwidth import corrected_aic
+from .local_regression import FAMILIES
+from .mgwr_package import generalised_fit
+from .multiscale import Backfit
+
+SIGNIFICANCE = 0.05
+# The package's inference holds a samples-by-samples matrix for each term and multiplies them in every sweep.
+MOST_INFERENCE_SAMPLES = 1_000
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """In-sample fit. The `deviance` of a Gaussian model is its residual sum of squares; `freedom` is the residual's."""
+
+    deviance: float
+    parameters: float
+    freedom: float
+    aicc: float
+    explained: float
+    residuals: Floats
+
+    @classmethod
+    def of(cls, family: str, y: Floats, fitted: Floats, parameters: float, freedom: float) -> "Goodness":
+        """From the fitted values and the trace of the hat matrix."""
+        deviance, null = (float(FAMILIES[family].deviance(y, mean).sum()) for mean in (fitted, y * 0 + y.mean()))
+        aicc = corrected_aic(deviance, parameters, len(y), family) if np.isfinite(parameters) else np.nan
+        return cls(deviance, parameters, freedom, aicc, 1 - deviance / null if null else np.nan, y - fitted)
+
+    def dispersion(self, family: str) -> float:
+        """The residual variance of a Gaussian model; 1 for the others."""
+        return self.deviance / max(self.freedom, 1e-9) if family == "gaussian" else 1.0
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """(sites, terms) coefficients and standard errors in the covariates' units, and further (sites,) columns.
+
+    An error is NaN where its coefficient could not be estimated.
+    """
+
+    coefficients: Floats
+    errors: Floats | None
+    extra: dict[str, Array]
+
+    @property
+    def t(self) -> Floats:
+        """Coefficients over their errors; NaN without an error."""
+        errors = np.nan if self.errors is None else np.where(self.errors > 0, self.errors, np.nan)
+        return self.coefficients / errors
+
+    def columns(self, terms: tuple[str, ...]) -> dict[str, Array]:
+        """Everything under its field or band name."""
+        kinds = {"b": self.coefficients} | ({} if self.errors is None else {"se": self.errors, "t": self.t})
+        return {
+            f"{kind}_{term}": values[:, j] for kind, values in kinds.items() for j, term in enumerate(terms)
+        } | self.extra
+
+
+@dataclass(frozen=True)
+class GlobalFit:
+    """The regression with one set of coefficients: OLS, or the generalised linear model."""
+
+    estimates: Estimates
+    p_values: Floats
+    goodness: Goodness
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A local model at its samples, beside the global one. |t| above `critical` (terms,) is significant."""
+
+    family: str
+    estimates: Estimates
+    goodness: Goodness
+    critical: Floats
+    overall: GlobalFit
+
+    @property
+    def significant(self) -> Flags:
+        """(samples, terms): whether a coefficient differs from 0, after correcting for the many tests."""
+        return np.abs(self.estimates.t) > self.critical
+
+    def f_test(self) -> tuple[float, float, float, float]:
+        """The analysis of variance against OLS: F, its two degrees of freedom, and the p-value."""
+        local, overall = self.goodness, self.overall.goodness
+        gained = overall.freedom - local.freedom
+        if not (gained > 1e-6 and local.deviance > 0 and local.freedom > 0):
+            return np.nan, gained, local.freedom, np.nan
+        ratio = (overall.deviance - local.deviance) / gained / local.dispersion(self.family)
+        return ratio, gained, local.freedom, float(scipy.special.fdtrc(gained, local.freedom, max(ratio, 0)))
+
+
+def global_fit(model: Gwr) -> GlobalFit:
+    """Coefficients with two-sided p-values: from Student's t if Gaussian, else from the normal distribution."""
+    family, units, (count, terms) = FAMILIES[model.family], model.design.to_units(), model.z.shape
+    fitted = family.mean(model.z @ model.overall)
+    goodness = Goodness.of(model.family, model.y, fitted, terms, count - terms)
+    covariance = np.linalg.pinv(model.z.T * family.variance(fitted) @ model.z) * goodness.dispersion(model.family)
+    estimates = Estimates((units @ model.overall)[None], np.sqrt(np.diag(units @ covariance @ units.T))[None], {})
+    freedom = goodness.freedom if model.family == "gaussian" else 1e9
+    return GlobalFit(estimates, 2 * scipy.special.stdtr(freedom, -np.abs(estimates.t[0])), goodness)
+
+
+def critical_t(tests: Floats, count: int) -> Floats:
+    """The two-sided limit when a coefficient's surface amounts to this many independent tests."""
+    return scipy.special.stdtrit(count - 1, 1 - SIGNIFICANCE / np.maximum(tests, 1) / 2)
+
+
+def estimates_at(model: Gwr, goodness: Goodness, xy: Floats) -> Estimates:
+    """Coefficients, errors, `local_r2` (if Gaussian), `condition`, `widened` and `regularised` at any sites."""
+    units, dispersion = model.design.to_units(), goodness.dispersion(model.family)
+    raw = np.linalg.inv(units)
+    centred = model.y - model.y.mean()
+    moments = np.column_stack([np.ones(len(centred)), centred, centred**2, goodness.residuals**2])
+
+    def read(fits: LocalFits, rows: Integers) -> tuple[Array, ...]:
+        errors = np.sqrt(dispersion * np.column_stack([fits.variance(row[None]) for row in units]))
+        errors[fits.equations.regularised] = np.nan
+        weight, total, squares, unexplained = model.window.sums(model.xy, xy[rows], moments).T
+        spread = squares - total**2 / weight
+        explained = 1 - unexplained / np.where(spread > 1e-12 * squares, spread, np.nan)
+        flags = model.window.widened(fits.radius), fits.regularised
+        return fits.coefficients @ units.T, errors, explained, _condition(fits, raw), *flags
+
+    coefficients, errors, *rest = model.each(xy, read, precision=True)
+    extra = dict(zip(("local_r2", "condition", "widened", "regularised"), rest, strict=True))
+    if model.family != "gaussian":
+        del extra["local_r2"]
+    return Estimates(coefficients, errors, extra)
+
+
+def _condition(fits: LocalFits, raw: Floats) -> Floats:
+    """Belsley's condition number of the weighted, uncentred design with columns of length 1, up to 1e6."""
+    squares = raw.T @ np.moveaxis(fits.squares, 2, 0) @ raw
+    length = np.sqrt(np.maximum(np.einsum("sii->si", squares), 1e-100))
+    values = np.linalg.eigvalsh(squares / length[:, :, None] / length[:, None, :])
+    return np.sqrt(values[:, -1] / np.maximum(values[:, 0], 1e-12 * values[:, -1]))
+
+
+def gwr_statistics(model: Gwr) -> Statistics:
+    """The statistics at the samples. The residual variance has n - 2 tr(S) + tr(S'S) degrees of freedom, as in GWR4."""
+    count, terms = model.z.shape
+    if model.family == "gaussian":
+
+        def read(fits: LocalFits, rows: Integers) -> tuple[Array, ...]:
+            return fits.linear(model.z[rows]), fits.leverage(model.z[rows]), fits.variance(model.z[rows])
+
+        fitted, influence, squares = model.each(model.xy, read, precision=True)
+        goodness = Goodness.of(
+            model.family, model.y, fitted, influence.sum(), count - 2 * influence.sum() + squares.sum()
+        )
+        estimates = estimates_at(model, goodness, model.xy)
+    else:
+        design = model.z @ np.linalg.inv(model.design.to_units())
+        package = generalised_fit(model.xy, model.y, design, model.window, model.family)
+        goodness = Goodness.of(model.family, model.y, package.predy[:, 0], package.tr_S, count - package.tr_S)
+        estimates = Estimates(package.params, package.bse, estimates_at(model, goodness, model.xy).extra)
+    critical = critical_t(np.full(terms, (count - goodness.freedom) / terms), count)
+    return Statistics(model.family, estimates, goodness, critical, global_fit(model))
+
+
+def multiscale_estimates(backfit: Backfit, xy: Floats) -> Estimates:
+    """Coefficients at any sites. The intercept is the level where every covariate has its mean."""
+    return Estimates(backfit.model.coefficients(xy) / np.r_[1.0, backfit.model.design.scale], None, {})
+
+
+def multiscale_statistics(backfit: Backfit) -> tuple[Statistics, Floats]:
+    """The statistics at the samples, and each term's effective parameters (NaN, with no errors, for many samples)."""
+    model, y = backfit.model, backfit.start.y
+    estimates, parameters = multiscale_estimates(backfit, model.xy), np.full(model.z.shape[1], np.nan)
+    if len(y) <= MOST_INFERENCE_SAMPLES:
+        package = backfit.inference()
+        estimates = Estimates(estimates.coefficients, package.bse / np.r_[1.0, model.design.scale], {})
+        parameters = package.ENP_j
+    fitted = (model.coefficients(model.xy) * model.z).sum(axis=1)
+    goodness = Goodness.of("gaussian", y, fitted, parameters.sum(), len(y) - parameters.sum())
+    return Statistics(
+        "gaussian", estimates, goodness, critical_t(parameters, len(y)), global_fit(backfit.start)
+    ), parameters
