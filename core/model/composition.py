@@ -1,5 +1,6 @@
 """Parts of a whole. Arrays have the parts along their first axis."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,11 @@ WHOLE = 100.0
 # Half of the 1 % to which texture is commonly reported.
 ZERO_REPLACEMENT = 0.5
 UNITS = {1.0: "fractions", 100.0: "per cent", 1000.0: "g/kg"}
-DEFAULT_TOLERANCE = 15.0
+DEFAULT_TOLERANCE = 10.0
+
+CLIPPED = "had a negative part, which was set to 0 before closing"
+EMPTY = "had no part above 0, and so have no value"
+INCOMPLETE = "lacked one of the parts, and so have no value"
 
 
 @dataclass(frozen=True)
@@ -74,3 +79,16 @@ def from_log_ratios(ratios: Floats) -> Floats:
 def aitchison_distance(first: Floats, second: Floats) -> Floats:
     """The distance between compositions in log-ratios, zeros being replaced."""
     return np.linalg.norm(to_log_ratios(first) - to_log_ratios(second), axis=0)
+
+
+def close_counting(parts: Floats, total: float, counts: Counter[str]) -> Floats:
+    """Close, and add the special cases to `counts` under phrases that follow '12 cells ...'."""
+    if len(parts) < 2:
+        raise InputError("Closure needs two or more parts, such as sand, silt and clay.")
+    if not total > 0:
+        raise InputError("The total must be above 0.")
+    closed, present = close(parts, total), np.isfinite(parts)
+    counts[CLIPPED] += int(closed.clipped.sum())
+    counts[EMPTY] += int(closed.empty.sum())
+    counts[INCOMPLETE] += int((present.any(axis=0) & ~present.all(axis=0)).sum())
+    return closed.parts

@@ -1,0 +1,111 @@
+"""Descriptive statistics of a survey's fields. NaN is missing throughout."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import job
+from ..arrays import Floats, Integers
+from ..data import location_ids
+from ..errors import InputError
+from ..libraries import scipy
+from ..tables.table import Table
+
+# Tukey's far fences, in interquartile ranges.
+EXTREME = 3.0
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """One variable's value in every row, a non-detect standing at half its limit."""
+
+    name: str
+    values: Floats
+    non_detects: int = 0
+
+    @classmethod
+    def of_fields(cls, table: Table, fields: Iterable[str]) -> list["Measurements"]:
+        """Read each of these fields once, and log how its non-detects and unreadable cells were taken."""
+        found = []
+        for name in dict.fromkeys(map(table.find, fields)):
+            values, censored, unreadable = table.numbers(name)
+            if np.isnan(values).all():
+                raise InputError(f"The field '{name}' of '{table.name}' holds no numbers. Choose another field.")
+            if censored.any():
+                job.warn(
+                    f"'{name}': {censored.sum():,} non-detects count as half their limit, or as missing without one."
+                )
+            if unreadable.any():
+                first = table.row_name(int(np.argmax(unreadable)))
+                job.warn(
+                    f"'{name}': {unreadable.sum():,} cells are not numbers and count as missing, first in {first}."
+                )
+            found.append(cls(name, np.where(censored, values / 2, values), int(censored.sum())))
+        return found
+
+    @property
+    def present(self) -> Floats:
+        return self.values[np.isfinite(self.values)]
+
+    def summary(self) -> dict[str, float]:
+        """Counts, quartiles and moments. Skewness and excess kurtosis are corrected for the sample's size."""
+        values = self.present
+        count = len(values)
+        low, first, median, third, high = np.percentile(values, [0, 25, 50, 75, 100]) if count else [np.nan] * 5
+        mean, deviation = values.mean() if count else np.nan, values.std(ddof=1) if count > 1 else np.nan
+        shaped = count > 3 and high > low
+        return {
+            "count": count,
+            "missing": len(self.values) - count,
+            "non_detects": self.non_detects,
+            "minimum": low,
+            "q1": first,
+            "median": median,
+            "mean": mean,
+            "q3": third,
+            "maximum": high,
+            "sd": deviation,
+            "cv_percent": 100 * deviation / mean if low >= 0 and mean > 0 else np.nan,
+            "skewness": scipy.stats.skew(values, bias=False) if shaped else np.nan,
+            "kurtosis": scipy.stats.kurtosis(values, bias=False) if shaped else np.nan,
+            "extreme": int(np.sum(np.abs(values - (first + third) / 2) > (EXTREME + 0.5) * (third - first))),
+        }
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """Pearson's and Spearman's coefficients over the rows that have both values, with two-sided p-values."""
+
+    count: int
+    pearson: float = np.nan
+    pearson_p: float = np.nan
+    spearman: float = np.nan
+    spearman_p: float = np.nan
+
+    @classmethod
+    def of(cls, first: Floats, second: Floats) -> "Correlation":
+        job.checkpoint()
+        pairs = np.array([first, second])[:, np.isfinite(first) & np.isfinite(second)]
+        count = pairs.shape[1]
+        if count < 3 or not np.ptp(pairs, axis=1).all():
+            return cls(count)
+        pearson, spearman = np.corrcoef(pairs)[0, 1], np.corrcoef(scipy.stats.rankdata(pairs, axis=1))[0, 1]
+        p = scipy.special.betainc(count / 2 - 1, 0.5, 1 - np.square([pearson, spearman]))
+        return cls(count, pearson, p[0], spearman, p[1])
+
+
+def correlations(variables: Sequence[Measurements]) -> dict[tuple[int, int], Correlation]:
+    """The correlation of each variable with each earlier one."""
+    pairs = [(i, j) for i in range(len(variables)) for j in range(i)]
+    found = job.parallel_map(lambda pair: Correlation.of(*(variables[index].values for index in pair)), pairs)
+    return dict(zip(pairs, list(found), strict=True))
+
+
+def shared_locations(xy: Floats) -> list[Integers]:
+    """The rows of each location that has more than one."""
+    located = np.flatnonzero(np.isfinite(xy).all(axis=1))
+    place = location_ids(xy[located])
+    repeated = np.flatnonzero(np.bincount(place)[place] > 1)
+    order = repeated[np.argsort(place[repeated], kind="stable")]
+    return np.split(located[order], np.flatnonzero(np.diff(place[order])) + 1) if len(order) else []
