@@ -56,7 +56,7 @@ class Outline:
             driver = ogr.GetDriverByName("MEM" if int(osgeo.gdal.VersionInfo()) >= 3110000 else "Memory")
             source = driver.CreateDataSource("")
             layer = source.CreateLayer("outline", reference(grid.crs) if grid.crs else None)
-            for index in np.flatnonzero(near):
+            for index in np.flatnonzero(near).tolist():
                 feature = ogr.Feature(layer.GetLayerDefn())
                 feature.SetGeometry(ogr.CreateGeometryFromWkb(self.polygons[index]).GetLinearGeometry())
                 layer.CreateFeature(feature)

@@ -12,9 +12,7 @@ from typing import Any
 
 from .. import files, job
 from ..libraries import jinja2, matplotlib
-
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#f0e442")
+from .colours import COLOURS
 
 _DRAWING = threading.RLock()  # matplotlib shares its fonts between threads without a lock of its own
 

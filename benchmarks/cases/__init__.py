@@ -1,0 +1,1 @@
+"""One module of races and timings for each topic."""

@@ -1,0 +1,137 @@
+"""What a benchmark case is made of. Cases live in `cases/`, and `python -m soilmap.benchmarks` runs them.
+
+A module there lists `RACES` (us against a peer, through `core`) and `TIMINGS` (one algorithm through each interface).
+"""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..core import job
+from ..core.arrays import Floats
+from ..core.raster import Grid, RasterFile, Stack, Tile, map_tiles, open_bands
+from ..tools.fixtures import smooth_field, write_points
+
+Result = TypeVar("Result")
+
+CRS = "EPSG:32633"
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A scratch folder and a fresh seed. Multiply a case's size by `scale`."""
+
+    folder: Path
+    seed: int
+    scale: float = 1.0
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def side(self, cells: int) -> int:
+        """The side of a square map of `cells` times `scale` cells."""
+        return round((cells * self.scale) ** 0.5)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One row of the table of races. `agreement` says how close the answers are; raise if they are not."""
+
+    job: str
+    ours: float
+    peer: str
+    theirs: float
+    goal: float
+    agreement: str = ""
+
+
+# Leave first-use compilation out of a race: call the job once on something small before timing it.
+Race = Callable[[Bench], Sequence[Outcome]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An algorithm's parameters, with outputs in the scratch folder, and the same work as a call to `core`."""
+
+    size: str
+    parameters: dict[str, Any]
+    core: Callable[[], object] | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`prepare` writes the inputs. It is called with `scale` 1 (a usual job, a second or two) and 10."""
+
+    algorithm: str
+    prepare: Callable[[Bench], Setup]
+
+
+def timed(function: Callable[[], Result]) -> tuple[float, Result]:
+    """Wall seconds, and the result."""
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def run_peer(*command: object) -> str:
+    """Run a system program (SAGA, R, gdaldem) on our cores, away from the libraries of the QGIS environment."""
+    variables = {name: value for name, value in os.environ.items() if name in ("HOME", "LANG") or "OPENBLAS" in name}
+    variables |= {"PATH": "/usr/local/bin:/usr/bin:/bin", "OMP_NUM_THREADS": str(job.available_cores())}
+    done = subprocess.run([str(part) for part in command], env=variables, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed: {done.stdout[-500:]}{done.stderr[-1500:]}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class MadeSurvey:
+    """Generated covariates and samples. `columns` has `target`, `sand`, `silt`, `clay` and the class `kind`."""
+
+    points: str
+    rasters: list[str]
+    grid: Grid
+    xy: Floats
+    covariates: dict[str, Floats]
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    def stack(self) -> Stack:
+        return Stack([band for path in self.rasters for band in open_bands(path)], self.grid)
+
+
+def make_survey(bench: Bench, samples: int, side: int, covariates: int) -> MadeSurvey:
+    """A survey of 10 m cells whose covariates are smooth fields with noise, and whose target depends on them."""
+    grid = Grid(CRS, 500_000, 5_000_000, 10, 10, side, side)
+    names = [f"c{index + 1}" for index in range(covariates)]
+    rasters = [str(bench.folder / f"{name}.tif") for name in names]
+
+    def fields(tile: Tile) -> list[Floats]:
+        rows, columns = (np.arange(grid_part.start, grid_part.stop) for grid_part in tile.window.slices())
+        noise = np.random.default_rng([bench.seed, *tile.window])
+        return [
+            smooth_field(np.random.default_rng([bench.seed, j]), columns[None, :], rows[:, None], side / 12, 16)[None]
+            + 0.1 * noise.standard_normal((len(rows), len(columns)), np.float32)
+            for j in range(covariates)
+        ]
+
+    if covariates:
+        map_tiles(
+            fields, Stack((), grid), [RasterFile(path, [name]) for path, name in zip(rasters, names, strict=True)]
+        )
+    random = bench.random()
+    xy = grid.centres(*random.uniform(-0.5, side - 0.5, (2, samples)))
+    x = Stack([band for path in rasters for band in open_bands(path)], grid).sample(xy).astype(float)
+    signal = 2 * smooth_field(random, xy[:, 0], xy[:, 1], side) + random.normal(0, 0.7, samples)
+    for j, column in enumerate(x[:5]):
+        signal += (2 * column, np.sin(2 * column), np.abs(column))[j % 3]
+    parts = np.exp(np.array([signal, -signal, random.normal(0, 2, samples)]) / 6)
+    columns: dict[str, Any] = dict(zip(("sand", "silt", "clay"), 100 * parts / parts.sum(axis=0), strict=True))
+    kinds = np.array(["low", "middle", "high"])[np.searchsorted(np.quantile(signal, [1 / 3, 2 / 3]), signal)]
+    columns |= {"target": 30 + signal, "kind": kinds}
+    points = write_points(bench.folder / "samples.gpkg", xy, CRS, columns)
+    return MadeSurvey(points, rasters, grid, xy, dict(zip(names, x, strict=True)), columns)

@@ -1,0 +1,70 @@
+"""The Processing provider, and the plugin object that registers it."""
+
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from .algorithms.base import ICONS, Algorithm
+from .core.about import VERSION
+
+ALGORITHMS = Path(__file__).parent / "algorithms"
+
+
+def algorithm_classes() -> Iterator[type[Algorithm]]:
+    """The algorithm in each file of each group's folder."""
+    for file in sorted(ALGORITHMS.glob("*/[a-z]*.py")):
+        module = importlib.import_module(f".algorithms.{file.parent.name}.{file.stem}", __package__)
+        for item in vars(module).values():
+            if isinstance(item, type) and issubclass(item, Algorithm) and item.__module__ == module.__name__:
+                yield item
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "soilmap"
+
+    def name(self) -> str:
+        return "Soil Mapping Toolbox"
+
+    def versionInfo(self) -> str:
+        return VERSION
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
+
+    def svgIconPath(self) -> str:
+        return str(ICONS / "soilmap.svg")
+
+    def supportsNonFileBasedOutput(self) -> bool:
+        return True
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in algorithm_classes():
+            self.addAlgorithm(algorithm())
+        for file in sorted(ALGORITHMS.glob("workflows/*.model3")):
+            model = QgsProcessingModelAlgorithm()
+            if model.fromFile(str(file)):
+                self.addAlgorithm(model)
+
+
+class Plugin:
+    """The desktop calls `initGui`, and `qgis_process` calls `initProcessing`."""
+
+    def __init__(self) -> None:
+        self.provider: Provider | None = None
+
+    def initProcessing(self) -> None:
+        if self.provider is None:
+            self.provider = Provider()
+            QgsApplication.processingRegistry().addProvider(self.provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+
+    def unload(self) -> None:
+        if self.provider is not None:
+            QgsApplication.processingRegistry().removeProvider(self.provider)
+            self.provider = None

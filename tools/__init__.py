@@ -1,0 +1,1 @@
+"""For development: starting QGIS, the demo, the zip and the reference. Not part of the plugin."""
