@@ -1,8 +1,7 @@
 """Principal components of a stack, in two passes of bounded memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -99,7 +98,7 @@ def fit_components(stack: Stack, standardise: bool = True) -> Components:
     return Components(stack.names, moments.count, moments.mean, scale, loadings, variance[kept])
 
 
-def write_components(stack: Stack, components: Components, count: int, path: str | Path) -> None:
+def write_components(stack: Stack, components: Components, count: int, output: RasterFile) -> None:
     """Write the scores of the first `count` components; nodata where any band is."""
     weights = components.loadings[:count] / components.scale
 
@@ -111,4 +110,4 @@ def write_components(stack: Stack, components: Components, count: int, path: str
         scores[:, np.isnan(flat).any(axis=0)] = np.nan  # BLAS may skip a weight of zero, and its NaN with it
         return [scores.reshape(-1, *tile.values.shape[1:])]
 
-    map_tiles(compute, stack, [RasterFile(path, components.names[:count])])
+    map_tiles(compute, stack, [replace(output, bands=components.names[:count])])

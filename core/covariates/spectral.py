@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -32,13 +31,13 @@ MASK_TYPES: dict[str, Callable[[Floats], Flags]] = {
 def write_indices(
     scene: Scene,
     keys: Sequence[str],
-    path: str | Path,
+    output: RasterFile,
     scale: float | None = None,
     offset: float | None = None,
     mask: Band | None = None,
     mask_type: str | None = None,
 ) -> None:
-    """Write a band for each key of `INDICES` on the finest band's grid.
+    """Give `output` a band for each key of `INDICES` on the finest band's grid.
 
     Without keys, these are the general indices that the bands allow. Negative reflectance counts as 0.
     A masked cell, or one where a denominator is 0, is nodata.
@@ -69,7 +68,7 @@ def write_indices(
             tile.counts[index.key] += int((undefined & present).sum())
         return [result]
 
-    counts = map_tiles(compute, stack, [RasterFile(path, [index.key for index in indices])])
+    counts = map_tiles(compute, stack, [replace(output, bands=[index.key for index in indices])])
     if mask:
         report = job.warn if counts["masked"] > counts["cells"] / 2 else job.log
         report(f"'{mask.layer}' masks {counts['masked']:,} of {counts['cells']:,} cells.")

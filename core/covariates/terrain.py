@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -210,8 +209,8 @@ class Patch:
         return self._land.flatness.index(key, self._packed, self._land.pyramid, north, east)
 
 
-def write_terrain(band: Band, keys: Sequence[str], path: str | Path, settings: TerrainSettings | None = None) -> None:
-    """Write a band for each key of `ATTRIBUTES`. Every cell that has a height gets a value in every band."""
+def write_terrain(band: Band, keys: Sequence[str], output: RasterFile, settings: TerrainSettings | None = None) -> None:
+    """Give `output` a band for each key of `ATTRIBUTES`. Every cell that has a height gets a value in every band."""
     if not keys or not set(keys) <= set(ATTRIBUTES):
         raise InputError(f"Choose ATTRIBUTES among {listing(ATTRIBUTES, most=len(ATTRIBUTES))}.")
     settings = settings or TerrainSettings()
@@ -233,6 +232,6 @@ def write_terrain(band: Band, keys: Sequence[str], path: str | Path, settings: T
                     out[down, across] = attribute.compute(patch)
         return [bands]
 
-    output = RasterFile(path, [row.key for row in attributes], units=[row.unit for row in attributes])
+    output = replace(output, bands=[row.key for row in attributes], units=[row.unit for row in attributes])
     with job.stage("Computing the attributes", share, 1):
         map_tiles(compute, dem.stack, [output], land.halo)

@@ -1,8 +1,7 @@
 """Image texture of every band of a stack, file to file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,8 +40,8 @@ class TextureSettings:
                 raise InputError(f"Choose {name} among {listing(valid)}.")
 
 
-def write_texture(bands: Sequence[Band], path: str | Path, settings: TextureSettings | None = None) -> None:
-    """Write a band named such as 'B04_contrast' for each band and measure, on the finest band's grid."""
+def write_texture(bands: Sequence[Band], output: RasterFile, settings: TextureSettings | None = None) -> None:
+    """Give `output` a band named such as 'B04_contrast' for each band and measure, on the finest band's grid."""
     settings = settings or TextureSettings()
     stack = Stack.of(with_unique_names(bands))
     with job.stage("Finding each band's range", 0, 0.1):
@@ -63,7 +62,7 @@ def write_texture(bands: Sequence[Band], path: str | Path, settings: TextureSett
             out[...] = texture_measures(grey, settings.levels, settings.window, steps)[chosen]
         return [result.reshape(-1, inner.height, inner.width)]
 
-    output = RasterFile(path, [f"{name}_{measure}" for name in stack.names for measure in measures])
+    output = replace(output, bands=[f"{name}_{measure}" for name in stack.names for measure in measures])
     with job.stage("Measuring texture", 0.1, 1):
         map_tiles(compute, stack, [output], settings.window // 2)
 
