@@ -14,6 +14,7 @@ from .. import job
 from ..arrays import Floats
 from ..libraries import sklearn
 from .base import Settings, Trained, Training
+from .fitting import as_columns
 from .scaling import magnified
 from .settings import Option, resolve
 from .trees import Forest, Trees
@@ -64,7 +65,7 @@ class Bagging:
         by_row = np.ascontiguousarray(x)
         offset = 0.0 if training.class_count else float(training.y.mean())
         # Squared error on 0/1 columns is the Gini index, and gives every class a share, present or not.
-        y = np.eye(training.class_count)[training.y] if training.class_count else (training.y - offset)[:, None]
+        y = as_columns(training) - offset
         group = np.unique(training.groups, return_inverse=True)[1]
         group_count = int(group.max()) + 1
         draws = _draws(size, group_count, len(y))

@@ -6,13 +6,17 @@ import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
+from ..libraries import sklearn
 from ..storable import require, storable
 from .base import Predictor, Settings, Trained, Training
-from .scaling import Scaling
-from .settings import resolve
+from .fitting import inner_splits, library_warnings_ignored
+from .scaling import Scaling, standardised
+from .settings import Option, resolve
 
 # Directions weaker than this share of the strongest are rounding error in float32 rasters, not information.
 RANK_TOLERANCE = 1e-6
+MOST_COMPONENTS = 25
+PLS_OPTIONS = {"n_components": Option("auto", (1, 200), words=("auto",))}
 
 
 @storable
@@ -90,3 +94,36 @@ def _leave_groups_out(basis: Floats, residuals: Floats, groups: Integers) -> tup
         errors[rows] = residuals[rows] + np.einsum("gik,gk->gi", left, gain * along)
         variance[rows] = 1 + np.einsum("gik,gk->gi", left**2, gain)
     return errors, variance
+
+
+def train_pls(training: Training, settings: Settings) -> Trained:
+    """Partial least squares on standard scores. Unless given, the components are those of least inner error."""
+    asked = resolve(PLS_OPTIONS, settings)["n_components"]
+    splits = inner_splits(training)
+    if asked != "auto" or not splits:
+        path = _pls_path(training, 1 if asked == "auto" else asked)
+        return Trained(path[-1], details={"components": len(path)})
+    most = min(MOST_COMPONENTS, training.x.shape[1])
+    held_out = np.empty((most, len(training.y)))
+    for kept, held in splits:
+        path = _pls_path(training.take(kept), most)
+        held_out[:, held] = [path[min(k, len(path) - 1)].predict(training.x[held], None) for k in range(most)]
+    rmse = np.sqrt(np.mean((held_out - training.y) ** 2, axis=1))
+    best = int(np.argmax(rmse <= rmse.min() * (1 + 1e-9)))
+    path = _pls_path(training, best + 1)
+    return Trained(path[-1], held_out[best], details={"components": len(path), "component_rmse": rmse})
+
+
+def _pls_path(training: Training, most: int) -> list[Linear]:
+    """The models with 1, 2, ... components, from one fit: a later component does not change the earlier ones."""
+    job.checkpoint()
+    scaling, (y, mean, spread) = Scaling.of(training.x), standardised(training.y)
+    scores = scaling.apply(training.x)
+    strength = np.linalg.svd(scores, compute_uv=False)
+    count = min(most, int(np.sum(strength > RANK_TOLERANCE * strength[0])))
+    if count == 0 or np.abs(y @ scores).max() < 1e-9:
+        return [Linear(mean, scaling.centre, np.zeros_like(scaling.centre))]
+    with library_warnings_ignored():
+        fitted = sklearn.cross_decomposition.PLSRegression(count, scale=False).fit(scores, y)
+    path = np.cumsum(fitted.x_rotations_ * fitted.y_loadings_[0], axis=1).T * spread / scaling.spread
+    return [Linear(mean, scaling.centre, coefficients) for coefficients in path]

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .. import job
 from ..arrays import Floats, Integers
 from ..jit import kernel
 from ..storable import require, storable
 from .base import Predictor
-
-LEAF = -1
-CELLS_AT_ONCE = 16_384
+from .routing import LEAF, MOST_LEAVES, SITES, Router
 
 
 @storable
@@ -47,6 +45,7 @@ class Trees:
         )
         sizes = np.diff(self.starts)
         require(self.starts[0] == 0 and self.starts[-1] == count and sizes.min() > 0, "trees overlap")
+        require(sizes.max() < 2 * MOST_LEAVES, "a tree is too large")
         splits = np.flatnonzero(self.feature != LEAF)
         tree = np.searchsorted(self.starts, splits, side="right") - 1
         children = self.children[splits] + self.starts[tree, None]
@@ -93,38 +92,41 @@ class Trees:
         """The same trees with outputs of `factor * value + shift`."""
         return replace(self, values=self.values * factor + shift)
 
-    def columns(self, x: Floats) -> Floats:
-        """`x` as the kernels read it: float32, a row for each covariate."""
-        require(self.feature.max() < x.shape[1], "a tree reads a column that the model does not have")
-        return np.ascontiguousarray(x.T, np.float32)
+    @cached_property
+    def router(self) -> Router:
+        """What finds the sites' leaves."""
+        return Router.of(self.starts, self.feature, self.threshold, self.children)
 
-    def leaves(self, x: Floats) -> Integers:
-        """(trees, n) the node in which each site ends."""
-        return _walk(self.columns(x), self.starts, self.feature, self.threshold, self.children)
+    @cached_property
+    def leaf_values(self) -> Floats:
+        """(outputs, leaves) in the router's order."""
+        return np.ascontiguousarray(self.values[self.router.leaf_nodes].T)
 
     def total(self, x: Floats, with_squares: bool = False) -> Floats:
-        """(n, outputs) sums over the trees; `with_squares` adds a column for the squares of the first output."""
-        result = np.empty((len(x), self.values.shape[1] + with_squares))
-        for rows in job.blocks(len(x), 1024):
-            job.checkpoint()
-            values = self.values[self.leaves(x[rows])]
-            result[rows, : self.values.shape[1]] = values.sum(axis=0)
-            if with_squares:
-                result[rows, -1] = np.square(values[:, :, 0]).sum(axis=0)
-        return result
+        """(n, outputs) sums over the trees; `with_squares` appends the sums of the outputs' squares."""
+        sums = np.empty((1 + with_squares, len(self.leaf_values), len(x)))
+        for rows, numbers in self.router.leaf_numbers(x):
+            block = _add_leaves(numbers, self.router.first_leaf, self.leaf_values, with_squares)
+            sums[:, :, rows] = block[: len(sums), :, : rows.stop - rows.start]
+        return np.concatenate(sums).T
 
 
 @kernel
-def _walk(columns: Floats, starts: Integers, feature: Integers, threshold: Floats, children: Integers) -> Integers:
-    leaves = np.empty((len(starts) - 1, columns.shape[1]), np.int32)
-    for tree in range(len(starts) - 1):
-        root = starts[tree]
-        for site in range(columns.shape[1]):
-            node = root
-            while feature[node] != LEAF:
-                node = root + children[node, np.int64(columns[feature[node], site] > threshold[node])]
-            leaves[tree, site] = node
-    return leaves
+def _add_leaves(numbers: Integers, first_leaf: Integers, values: Floats, with_squares: bool) -> Floats:
+    sums = np.zeros((2, len(values), SITES))
+    for output in range(len(values)):
+        total, squares = sums[0, output], sums[1, output]
+        for tree in range(len(numbers)):
+            own, leaf = values[output, first_leaf[tree] :], numbers[tree]
+            if with_squares:
+                for site in range(SITES):
+                    value = own[leaf[site]]
+                    total[site] += value
+                    squares[site] += value * value
+            else:
+                for site in range(SITES):
+                    total[site] += own[leaf[site]]
+    return sums
 
 
 @storable
