@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import job
-from ..arrays import Floats, Integers
+from ..arrays import Array, Floats, Integers
 from ..libraries import xgboost
 from .base import Predictor, Settings, Trained, Training
 from .boosting import Boosted, BoostedClasses
@@ -66,6 +66,7 @@ class ExtremeBoosting:
         parameters = self._parameters(training, settings)
         rounds, patience = parameters.pop("n_estimators"), parameters.pop("early_stopping_rounds")
         x, factors = magnified(training.x)
+        y: Array
         if training.class_count:
             present, y = np.unique(training.y, return_inverse=True)
             mean, spread = 0.0, 1.0
@@ -116,7 +117,7 @@ class ExtremeBoosting:
 
 
 def _stop_early(
-    parameters: dict[str, Any], x: Floats, y: Floats, splits: list[tuple[Integers, Integers]], most: int, patience: int
+    parameters: dict[str, Any], x: Floats, y: Array, splits: list[tuple[Integers, Integers]], most: int, patience: int
 ) -> tuple[int, Floats, Floats]:
     """Boost on all inner folds in step. Gives the best round count, its held-out predictions, and the RMSE curves."""
     wanted = np.eye(parameters["num_class"])[y] if "num_class" in parameters else y[:, None]

@@ -48,7 +48,9 @@ def refuse_above(training: Training, most: int, title: str) -> None:
 def inner_splits(training: Training) -> list[tuple[Integers, Integers]]:
     """The training and the held-out rows of each inner fold. Empty if there is only one group."""
     folds = training.inner_folds()
-    splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+    splits: list[tuple[Integers, Integers]] = [
+        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)
+    ]
     return splits if len(splits) > 1 else []
 
 

@@ -17,12 +17,10 @@ import numpy as np
 from .. import job
 from ..arrays import Floats, Integers
 from ..jit import kernel
+from .sitesets import LANES, SITES, empty_sets, filled, load, store
 
 LEAF = -1
 MOST_LEAVES = 65_535
-# A set of sites is LANES words of 16 bits: site s is bit s // LANES of word s % LANES.
-LANES = 64
-SITES = 16 * LANES
 
 
 @dataclass(frozen=True)
@@ -75,23 +73,16 @@ class Router:
 
     def leaf_numbers(self, x: Floats) -> Iterator[tuple[slice, Integers]]:
         """Blocks of rows with their (trees, SITES) leaf numbers, which the next block overwrites."""
-        passing = _aligned_sets(int(np.minimum(np.diff(self.bounds), SITES).sum()) + 1)
-        beyond = _aligned_sets(int(np.diff(self.first_leaf).max()) + 2)
+        passing = empty_sets(int(np.minimum(np.diff(self.bounds), SITES).sum()) + 1)
+        beyond = empty_sets(int(np.diff(self.first_leaf).max()) + 1)
         set_of_test = np.empty(len(self.thresholds), np.uint32)
-        numbers = np.empty((len(self.first_leaf) - 1, SITES), np.uint16)
+        numbers = empty_sets(16 * (len(self.first_leaf) - 1))
         for rows in job.blocks(len(x), SITES):
             job.checkpoint()
             values = np.ascontiguousarray(x[rows].T[self.columns], np.float32)
             _collect_passing(values, np.argsort(values), self.bounds, self.thresholds, passing, set_of_test)
             _route(passing, set_of_test, self.tests, self.spans, self.first_leaf, beyond, numbers)
-            yield rows, numbers
-
-
-def _aligned_sets(count: int) -> Integers:
-    """Room for sets of sites that start on cache lines: a vector load across two lines costs double."""
-    words = np.empty((count + 1) * LANES, np.uint16)
-    skipped = -words.ctypes.data % 64 // 2
-    return words[skipped : skipped + count * LANES]
+            yield rows, numbers.reshape(-1, SITES)
 
 
 @kernel
@@ -99,21 +90,19 @@ def _collect_passing(
     values: Floats, order: Integers, bounds: Integers, thresholds: Floats, passing: Integers, set_of_test: Integers
 ) -> None:
     """Write the set of sites above each threshold. Thresholds with no site between them share a set."""
-    for lane in range(LANES):
-        passing[lane] = 0
-    free = np.uint64(0)
+    store(passing, 0, filled(0))
+    used = 0
     for column in range(len(values)):
-        current, remaining = np.uint64(0), values.shape[1] - 1
+        current, remaining = 0, values.shape[1] - 1
         highest = values[column, order[column, remaining]]
-        for test in range(np.uint64(bounds[column]), np.uint64(bounds[column + 1])):
+        for test in range(bounds[column], bounds[column + 1]):
             if not highest <= thresholds[test]:  # so that a stray NaN, sorted last, spoils only its own site
-                free += np.uint64(LANES)
-                for lane in range(np.uint64(LANES)):
-                    passing[free + lane] = passing[current + lane]
-                current = free
+                used += 1
+                store(passing, used, load(passing, current))
+                current = used
                 while not highest <= thresholds[test]:
-                    site = np.uint64(order[column, remaining])
-                    passing[current + site % np.uint64(LANES)] |= np.uint64(1) << site // np.uint64(LANES)
+                    site = order[column, remaining]
+                    passing[current, site % LANES] |= 1 << site // LANES
                     remaining -= 1
                     highest = values[column, order[column, remaining]] if remaining >= 0 else np.float32(-np.inf)
             set_of_test[test] = current
@@ -129,31 +118,24 @@ def _route(
     beyond: Integers,
     numbers: Integers,
 ) -> None:
-    # Unsigned indices spare numba its check for negative ones, which would keep these loops from vectorising.
-    lanes = np.uint64(LANES)
-    parity = np.empty(LANES, np.uint16)
-    for tree in range(len(numbers)):
+    """Fill `numbers`, 16 rows of LANES sites for each tree."""
+    for tree in range(len(first_leaf) - 1):
         leaves = first_leaf[tree + 1] - first_leaf[tree]
-        for lane in range(lanes):
-            beyond[lane] = 0xFFFF
-            beyond[np.uint64(leaves) * lanes + lane] = 0
+        store(beyond, 0, filled(0xFFFF))
+        store(beyond, leaves, filled(0))
+        # An unsigned index spares numba its check for a negative one.
         for split in range(np.uint64(first_leaf[tree] - tree), np.uint64(first_leaf[tree + 1] - tree - 1)):
-            test = np.uint64(set_of_test[tests[split]])
-            low, middle, high = spans[split, 0] * lanes, spans[split, 1] * lanes, spans[split, 2] * lanes
-            for lane in range(lanes):
-                beyond[middle + lane] = beyond[low + lane] & passing[test + lane] | beyond[high + lane]
+            low, middle, high = spans[split, 0], spans[split, 1], spans[split, 2]
+            store(beyond, middle, load(beyond, low) & load(passing, set_of_test[tests[split]]) | load(beyond, high))
 
-        own = numbers[tree]
-        for site in range(SITES):
-            own[site] = 0
-        for lane in range(lanes):
-            parity[lane] = 0
+        rows, parity = range(16 * tree, 16 * tree + 16), filled(0)
+        for row in rows:
+            store(numbers, row, filled(0))
         for bit in range(15, -1, -1):
             if 1 << bit < leaves:
                 for leaf in range(1 << bit, leaves, 2 << bit):
-                    for lane in range(lanes):
-                        parity[lane] ^= beyond[np.uint64(leaf) * lanes + lane]
-                for place in range(np.uint64(16)):
-                    flag, value = np.uint16(np.uint64(1) << place), np.uint16(1 << bit)
-                    for lane in range(lanes):
-                        own[place * lanes + lane] |= value if np.uint16(parity[lane] & flag) else np.uint16(0)
+                    parity = parity ^ load(beyond, leaf)
+                unread = parity
+                for row in rows:
+                    store(numbers, row, load(numbers, row) << filled(1) | unread & filled(1))
+                    unread = unread >> filled(1)

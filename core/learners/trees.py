@@ -11,7 +11,8 @@ from ..arrays import Floats, Integers
 from ..jit import kernel
 from ..storable import require, storable
 from .base import Predictor
-from .routing import LEAF, MOST_LEAVES, SITES, Router
+from .routing import LEAF, MOST_LEAVES, Router
+from .sitesets import SITES
 
 
 @storable
