@@ -123,7 +123,9 @@ def _cell_sizes(band: Band) -> Floats:
     """(height, 2) metres. The formulas need cells that are rectangles on the ground, of one size along a row."""
     grid, crs = band.grid, band.grid.crs
     sizes = grid.ground_cell_sizes()
-    if not np.all(sizes > 0):
+    latitudes = grid.centres(np.array([0, grid.height - 1]), np.zeros(2))[:, 1]
+    off_the_globe = is_geographic(crs) and np.abs(latitudes).max() * reference(crs).GetAngularUnits() >= np.pi / 2
+    if off_the_globe or not np.all(sizes > 0):
         raise InputError(
             f"The coordinates of '{band.layer}' do not fit its CRS, {crs_name(crs)}. Assign the right one."
         )

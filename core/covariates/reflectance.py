@@ -17,8 +17,8 @@ from .sensors import Scene, has_word, product_text
 SENTINEL_SCALE, SENTINEL_OFFSET = 1e-4, -0.1
 LANDSAT_SCALE, LANDSAT_OFFSET = 2.75e-5, -0.2
 FIRST_BASELINE_WITH_OFFSET = 4.0
-# With 0.1 added, a value below 0.08 would be a reflectance under -0.02, which only stray cells have.
-DARK, DARK_SHARE = 0.08, 0.02
+# With 0.1 added, a value below 0.08 would be a reflectance under -0.02, which only deep shadow has.
+DARK, DARK_SHARE = 0.08, 0.1
 PLAUSIBLE_MEDIAN = (-0.02, 1.5)
 DIMMEST_SCENE = 0.002
 HINT = (

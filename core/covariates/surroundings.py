@@ -9,7 +9,8 @@ from .surface import Surface
 
 AXES = ((1, 0), (0, 1), (1, 1), (1, -1))  # each is looked along both ways
 LEAST_SPREAD = 1e-3  # metres: below this a window is flat, and its deviation would be rounding noise
-ON_THE_RIM = 1 + 1e-9  # a cell exactly one radius away is inside
+NEARLY = 1e-9
+ON_THE_RIM = 1 + NEARLY  # a cell exactly one radius away is inside
 
 
 def openness(surface: Surface, radius: float) -> tuple[Floats, Floats]:
@@ -49,13 +50,18 @@ def _steepest(z: Floats, halo: int, dx: Floats, dy: Floats, radius: float, south
         # One cell a step on the faster axis, so that a diagonal stays at 45 degrees on the ground.
         pace = max(abs(south) / dy[row], abs(east) / dx[row])
         for step in range(1, halo + 1):
-            rows, columns = round(step * south / dy[row] / pace), round(step * east / dx[row] / pace)
-            distance = np.hypot(rows * dy[row], columns * dx[row])
+            distance = step / pace * np.hypot(south, east)
             if distance > radius * ON_THE_RIM and step > 1:
                 break
-            other, inverse = z[row + halo + rows, halo + columns :], np.float32(1 / distance)
+            # Where cells are not square, a diagonal passes between two of them.
+            rows, columns = step * south / dy[row] / pace, step * east / dx[row] / pace
+            top, left = int(np.floor(rows + NEARLY)), int(np.floor(columns + NEARLY))
+            bottom, right = int(np.ceil(rows - NEARLY)), int(np.ceil(columns - NEARLY))
+            share = max(rows - top, columns - left)
+            one, other = z[row + halo + top, halo + left :], z[row + halo + bottom, halo + right :]
+            first, second = np.float32((1 - share) / distance), np.float32(share / distance)
             for column in range(width):
-                gradient = (other[column] - centre[column]) * inverse
+                gradient = (one[column] - centre[column]) * first + (other[column] - centre[column]) * second
                 highest[column] = gradient if gradient > highest[column] else highest[column]
                 lowest[column] = gradient if gradient < lowest[column] else lowest[column]
     return result

@@ -73,20 +73,12 @@ class Flatness:
     @property
     def halo(self) -> int:
         """The margin that a tile needs."""
-        return math.ceil(FAR * max(self._cells_a_unit)) + 1
+        return math.ceil(FAR * max(self._cells_a_unit)) + 2
 
     def smoothed(self, heights: Floats) -> Floats:
         """A Gaussian mean of the cells that exist, which reaches a little way into voids."""
-
-        def blur(values: Floats) -> Floats:
-            for axis, cells in enumerate(self._cells_a_unit):
-                reach = round(SMOOTHING_RADIUS * cells)
-                weights = np.exp(-((np.arange(-reach, reach + 1) / (SMOOTHING_WIDTH * cells)) ** 2))
-                values = scipy.ndimage.correlate1d(values, weights / weights.sum(), axis, mode="constant")
-            return values
-
-        with np.errstate(invalid="ignore"):
-            return blur(np.nan_to_num(heights)) / blur(1 - np.isnan(heights).astype(np.float32))
+        reaches = [(round(SMOOTHING_RADIUS * cells), SMOOTHING_WIDTH * cells) for cells in self._cells_a_unit]
+        return _blurred(heights, [np.exp(-((np.arange(-reach, reach + 1) / width) ** 2)) for reach, width in reaches])
 
     def _percentile(self, surface: Surface, radius: int) -> Floats:
         """The share of the other cells within `radius` that are lower."""
@@ -131,17 +123,18 @@ class Flatness:
         east: Integers,
     ) -> Floats:
         """`mrvbf` or `mrrtf` of a tile whose rows and columns are `north` and `east` cells from the south-west one."""
-        surface = Surface(surface.trimmed(self.halo), self.halo, surface.dx, surface.dy)
-        slope = _per_cent_slope(surface)
-        smooth_slope = _per_cent_slope(Surface(self.smoothed(surface.heights), self.halo, surface.dx, surface.dy))
-        flat, index = np.ones_like(slope), np.zeros_like(slope)
+        heights, void = surface.trimmed(self.halo), surface.shifted() * 0
+        sizes = [np.pad(size, 1, "reflect", reflect_type="odd") for size in (surface.dx, surface.dy)]
+        wider, smooth = (Surface(values, self.halo - 1, *sizes) for values in (heights, self.smoothed(heights)))
+        flat, index = void + 1, void
         with np.errstate(over="ignore", invalid="ignore"):
+            slope = _at_nodes(_per_cent_slope(wider))
             for step in range(1, len(pyramid) + 3):
                 if step <= 2:
-                    percentile = self._percentile(surface, NEAR if step == 1 else FAR)
+                    percentile = _at_nodes(self._percentile(wider, NEAR if step == 1 else FAR))
                 else:
                     slopes, percentiles = pyramid[step - 3]
-                    slope = slopes.at(north, east) if slopes else smooth_slope
+                    slope = slopes.at(north, east) if slopes else _at_nodes(_per_cent_slope(smooth))
                     percentile = percentiles.at(north, east)
                 steepness = np.square(slope * (2 ** (step - 1) / self.slope_threshold))
                 flat = np.maximum(flat / (1 + steepness * steepness), NEGLIGIBLE)
@@ -156,6 +149,28 @@ class Flatness:
                 change = weight * (step - 1 + evidence - index)
                 np.add(index, change, out=index, where=~np.isnan(change))
         return index
+
+
+def _blurred(values: Floats, weights: list[Floats]) -> Floats:
+    """A weighted mean of the cells that exist, with one set of weights for each axis."""
+
+    def blur(layer: Floats) -> Floats:
+        for axis, taps in enumerate(weights):
+            layer = scipy.ndimage.correlate1d(layer, taps / taps.sum(), axis, mode="constant")
+        return layer
+
+    with np.errstate(invalid="ignore"):
+        return blur(np.nan_to_num(values)) / blur(1 - np.isnan(values).astype(np.float32))
+
+
+def _at_nodes(values: Floats) -> Floats:
+    """The B-spline of `Level.at` for values at full resolution, which have a margin of one cell."""
+
+    def blend(layer: Floats) -> Floats:
+        rows = layer[:-2] + 4 * layer[1:-1] + layer[2:]
+        return rows[:, :-2] + 4 * rows[:, 1:-1] + rows[:, 2:]
+
+    return blend(np.fmax(values, 0)) / blend((values >= 0).astype(np.float32))
 
 
 def _with_margin(values: Floats, rows: slice, halo: int) -> Floats:

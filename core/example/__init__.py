@@ -1,0 +1,1 @@
+"""Example data: the Meuse survey, and a generated watershed."""
