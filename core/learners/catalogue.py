@@ -1,7 +1,7 @@
 """Every learner, as one row. Menus, help and the manual are made from these rows."""
 
 from ..errors import InputError, listing
-from . import boosting, cascade, extreme_boosting, forest, geographic, linear, neighbours, network, support_vectors
+from . import boosting, cascade, ensemble, extreme_boosting, forest, geographic, linear, neighbours, network, support_vectors
 from .base import Learner
 from .settings import LibraryLearner, Range
 
@@ -151,7 +151,7 @@ LEARNERS: dict[str, Learner] = {row.key: row for row in _ROWS}
 
 MEAN = LibraryLearner("mean", "Mean", "The mean of the samples.", linear.train_mean, needs_covariates=False)
 # Rows that have an algorithm of their own, and so are in no menu of learners.
-PRESET_LEARNERS: dict[str, Learner] = {row.key: row for row in (MEAN, *geographic.ROWS)}
+PRESET_LEARNERS: dict[str, Learner] = {row.key: row for row in (MEAN, *geographic.ROWS, *ensemble.ROWS)}
 
 
 def learners_for(classification: bool) -> dict[str, Learner]:

@@ -23,7 +23,7 @@ VARIANCE_FLOOR = 0.05
 # Log scale is linear in these signs of difficulty: prior mean, prior standard deviation and least value of each slope.
 SIGNS = {
     "the model's own variance": (0.7, 0.25, 0.2),
-    "the predicted level": (0.0, 0.15, -np.inf),
+    "the predicted level": (0.0, 0.1, -np.inf),
     "the predicted level, squared": (0.0, 0.08, -np.inf),
     "the distance to the samples": (0.05, 0.1, 0.0),
     "the errors at nearby samples": (0.2, 0.25, 0.0),

@@ -1,0 +1,192 @@
+"""The automatic learner: Gaussian processes and extremely randomised trees, weighted by their held-out errors."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from .. import job
+from ..arrays import Floats
+from ..libraries import scipy
+from ..storable import require, storable
+from .base import Learner, Predictor, Settings, Trained, Training
+from .forest import MOST_ROWS_PER_TREE, Bagging, forest_options
+from .process import Process, fit_process
+from .process_covariance import Form
+from .process_inputs import Inputs, InputScaling, Warp
+from .settings import Option
+from .trees import Forest
+
+DIRECTIONS = 6
+TREES, TREES_OF_LARGE_SURVEY, LARGE_SURVEY = 250, 100, 3000
+# Drawing this many groups for each that there is leaves a fifth of them out of a tree, where a bootstrap leaves 37 %.
+DRAWS = 1.6
+# Held-out errors flatter a process a little and are noisy, so equal weights count as much as this many samples do.
+SHRINKAGE = 150.0
+# The members share most of their error, so their disagreement shows only a part of it.
+DISAGREEMENT = 3.0
+SITES_AT_ONCE = 65_536
+
+
+@dataclass(frozen=True)
+class Design:
+    """One of the ensemble's processes. `warp` is the most that it may bend a skewed target's scale."""
+
+    title: str
+    forms: tuple[Form, ...]
+    warp: float
+
+
+PLACE, COVARIATES, BOTH = Form(True, False), Form(False, True), Form(True, True)
+DESIGNS = (
+    Design("Kriging, separate effects", (PLACE, COVARIATES), 4.0),
+    Design("Kriging, local effects", (PLACE, BOTH, replace(COVARIATES, smooth=True)), 0.4),
+    Design("Kriging, smooth effects", (PLACE, replace(BOTH, smooth=True)), 1.0),
+)
+FORESTS = {"Trees": (0.7, 1), "Trees guided by kriging": (0.8, 2)}  # the share of columns tried, and the least leaf
+
+
+@dataclass(frozen=True)
+class Member:
+    """What the report says of one model in the ensemble. `rmse` is from its predictions without a sample's group."""
+
+    title: str
+    weight: float
+    rmse: float
+
+
+@storable
+@dataclass(frozen=True)
+class Ensemble(Predictor):
+    """The weighted mean of the processes and the forests. The second forest also reads the first process's result.
+
+    The variance adds the members' disagreement to the first process's variance and that among the first forest's
+    trees. `variance_factors` bring each of those two to half the held-out mean squared error.
+    """
+
+    scaling: InputScaling
+    processes: tuple[Process, ...]
+    forests: tuple[Forest, ...]
+    weights: Floats
+    variance_factors: Floats
+
+    def __post_init__(self) -> None:
+        require(
+            self.processes and len(self.forests) in (0, 2) and len(self.weights) == len(self.processes + self.forests),
+            "the ensemble's weights do not match its members",
+        )
+
+    def predict(self, x: Floats, xy: Floats | None) -> Floats:
+        """(n,) predictions."""
+        return self._in_blocks(x, xy, False)[0]
+
+    def predict_with_variance(self, x: Floats, xy: Floats | None) -> tuple[Floats, Floats | None]:
+        """Predictions, and their variances before calibration."""
+        mean, variance = self._in_blocks(x, xy, True)
+        return mean, variance
+
+    def _in_blocks(self, x: Floats, xy: Floats | None, with_variance: bool) -> Floats:
+        result = np.zeros((2, len(x)))
+        for rows in job.blocks(len(x), SITES_AT_ONCE):
+            inputs = self.scaling.apply(x[rows], None if xy is None else xy[rows])
+            means = [process.predict(inputs) for process in self.processes]
+            if with_variance:
+                first = self.processes[0]
+                result[1, rows] = self.variance_factors[0] * first.variance(inputs) * first.warp.slope(means[0]) ** 2
+            if self.forests:
+                columns = _tree_columns(x[rows], inputs, means[0])
+                mean, variance = self.forests[0].predict_with_variance(columns[:, :-1], None)
+                means += [mean, self.forests[1].predict(columns, None)]
+                result[1, rows] += self.variance_factors[1] * variance
+            result[:, rows] += _mix(np.array(means), self.weights)
+        return result
+
+
+def _mix(means: Floats, weights: Floats) -> Floats:
+    """The weighted mean of (members, n) predictions, and the variance that their disagreement stands for."""
+    mean = np.einsum("m,mn->n", weights, means)
+    return np.array([mean, DISAGREEMENT * np.einsum("m,mn->n", weights, (means - mean) ** 2)])
+
+
+def _tree_columns(x: Floats, inputs: Inputs, guide: Floats) -> Floats:
+    """The covariates, the position along several directions, so that borders need not run north or east, and last
+    a process's prediction."""
+    angles = np.arange(DIRECTIONS) * np.pi / DIRECTIONS
+    turned = [np.array([np.cos(angles), np.sin(angles)]).T @ inputs.place.T] if inputs.place.shape[1] else []
+    return np.vstack([x.T, *turned, guide]).astype(np.float32).T
+
+
+def train_ensemble(training: Training, settings: Settings) -> Trained:
+    """Fit every member and weigh them. `details` holds `members` and the `processes`."""
+    scaling = InputScaling.of(training)
+    inputs, y = scaling.apply(training.x, training.xy), np.asarray(training.y, float)
+    sources = np.unique(training.sources, return_inverse=True)[1]
+    groups = training.groups if np.ptp(training.groups) else np.arange(len(y))
+
+    def fit_design(design: Design) -> tuple[Process, Floats, Floats]:
+        forms = _possible(design.forms, inputs)
+        return fit_process(inputs, y, groups, sources, forms, Warp.of(y, design.warp), training.seed)
+
+    with job.stage("Fitting Gaussian processes", 0, 0.7):
+        processes, held_out, score_variances = zip(*job.parallel_map(fit_design, DESIGNS), strict=True)
+    variances = [score_variances[0] * processes[0].warp.slope(held_out[0]) ** 2, np.zeros(len(y))]
+    titles, forests = [design.title for design in DESIGNS], []
+    columns = _tree_columns(training.x, inputs, held_out[0])
+    if columns.shape[1] > 1:
+        with job.stage("Growing trees", 0.7, 1):
+            for width, (share, leaf) in zip((-1, None), FORESTS.values(), strict=True):
+                forests.append(_grow(replace(training, x=columns[:, :width], y=y, groups=groups), share, leaf))
+        titles += FORESTS
+        held_out += tuple(forest.held_out for forest in forests)
+        variances[1] = np.asarray(forests[0].held_out_variance)
+
+    errors = np.column_stack(held_out) - y[:, None]
+    weights = stacking_weights(errors, len(np.unique(groups)))
+    mean, disagreement = _mix(np.array(held_out), weights)
+    factors = np.mean((mean - y) ** 2) / 2 / np.array([variance.mean() or np.inf for variance in variances])
+    predictors = tuple(cast(Forest, forest.predictor) for forest in forests)
+    ensemble = Ensemble(scaling, processes, predictors, weights, factors)
+    members = tuple(map(Member, titles, weights.tolist(), np.sqrt(np.mean(errors**2, axis=0)).tolist()))
+    details = {"members": members, "ensemble": ensemble, "sources": training.sources}
+    return Trained(ensemble, mean, factors @ variances + disagreement, details)
+
+
+def _possible(forms: tuple[Form, ...], inputs: Inputs) -> list[Form]:
+    """What is left of these terms when there are no coordinates or no covariates."""
+    has_place, has_covariates = inputs.place.shape[1] > 0, inputs.ranks.shape[1] > 0
+    left = (Form(form.place and has_place, form.covariates and has_covariates, form.smooth) for form in forms)
+    return [form for form in dict.fromkeys(left) if form.place or form.covariates]
+
+
+def _grow(training: Training, share: float, leaf: int) -> Trained:
+    rows, columns = training.x.shape
+    options = forest_options(min(max(round(share * columns), 1), 50), leaf)
+    options["max_samples"] = Option(min(DRAWS, MOST_ROWS_PER_TREE / rows), (1, 1), (0, DRAWS))
+    settings = {"n_estimators": TREES if rows <= LARGE_SURVEY else TREES_OF_LARGE_SURVEY, "min_samples_split": 2}
+    return Bagging("ExtraTreeRegressor", options)(training, settings)
+
+
+def stacking_weights(errors: Floats, independent: int) -> Floats:
+    """Weights of at least 0 that sum to 1 and make the squared (n, members) errors small, drawn towards equal."""
+    count = errors.shape[1]
+    weights, pull, firm = np.full(count, 1 / count), SHRINKAGE**0.5, 1e5
+    for _ in range(3):
+        # Errors are measured against the mixture's own, so a member that is many times worse drops out.
+        noise = np.linalg.norm(errors @ weights) / independent**0.5
+        if not noise:
+            break
+        system = np.vstack([np.linalg.qr(errors / noise, mode="r"), pull * np.eye(count), np.full(count, firm)])
+        wanted = np.concatenate([np.zeros(len(system) - count - 1), np.full(count, pull / count), [firm]])
+        weights = scipy.optimize.nnls(system, wanted)[0]
+    return weights / weights.sum()
+
+
+ROWS = (
+    Learner(
+        "automap",
+        "Automatic ensemble",
+        "Gaussian processes over location and covariates, and extremely randomised trees, weighted by held-out error.",
+        train_ensemble,
+        needs_covariates=False,
+    ),
+)

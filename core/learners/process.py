@@ -1,0 +1,188 @@
+"""Gaussian process regression: exact for small surveys, and blended from overlapping patches for large ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import job
+from ..arrays import Floats, Integers
+from ..libraries import scipy
+from ..storable import require, storable
+from .process_covariance import Covariance, Form, Posterior, invert
+from .process_inputs import Inputs, Warp
+
+MOST_IN_PATCH = 1200
+# Each half of a split keeps this share of the samples, and the halves are blended over the middle `BLEND` of them.
+HALF, BLEND = 0.6, 0.1
+# Beyond this many samples the likelihood is that of `BLOCKS` blocks: one spread over the survey, the others compact.
+MOST_IN_LIKELIHOOD = 900
+BLOCKS, BLOCK_SIZE = 5, 400
+PAIRS_AT_ONCE = 100_000
+
+
+@storable
+@dataclass(frozen=True)
+class Patch:
+    """Some of the samples. A site's share in it is the product of `ramps`, linear in its position and cut to 0-1."""
+
+    rows: Integers
+    ramps: Floats
+
+    def share(self, position: Floats) -> tuple[Integers, Floats]:
+        """The sites that have a share in this patch, and their shares. A site's shares in all patches sum to 1."""
+        sites, shares = np.arange(len(position)), np.ones(len(position))
+        for ramp in self.ramps:
+            shares = shares * np.clip(position[sites] @ ramp[:-1] + ramp[-1], 0, 1)
+            sites, shares = sites[shares > 0], shares[shares > 0]
+        return sites, shares
+
+
+def _position(inputs: Inputs) -> Floats:
+    return inputs.place if inputs.place.shape[1] else inputs.ranks
+
+
+def _patches(position: Floats, patch: Patch) -> Iterator[Patch]:
+    """Halve a patch across its longest axis until the parts are small enough to solve."""
+    if len(patch.rows) <= MOST_IN_PATCH:
+        yield patch
+        return
+    points = position[patch.rows]
+    centred = points - points.mean(axis=0)
+    axis = centred[np.square(centred).sum(axis=1).argmax()]
+    for _ in range(8):
+        axis = centred.T @ (centred @ axis)
+        axis /= np.linalg.norm(axis) or 1
+    along = points @ axis
+    low, high = np.quantile(along, [0.5 - BLEND / 2, 0.5 + BLEND / 2]) + np.array([-1e-6, 1e-6])
+    order, kept = patch.rows[np.argsort(along, kind="stable")], round(HALF * len(along))
+    for rows, ramp in ((order[:kept], np.append(-axis, high)), (order[-kept:], np.append(axis, -low))):
+        yield from _patches(position, Patch(np.sort(rows), np.vstack([patch.ramps, ramp / (high - low)])))
+
+
+@storable
+@dataclass(frozen=True)
+class Process:
+    """A fitted process. `weights` are each patch's dual weights, and `error` the held-out variance of the scores."""
+
+    covariance: Covariance
+    warp: Warp
+    samples: Inputs
+    groups: Integers
+    patches: tuple[Patch, ...]
+    weights: tuple[Floats, ...]
+    error: float
+
+    def __post_init__(self) -> None:
+        require(
+            [len(patch.rows) for patch in self.patches] == [len(weights) for weights in self.weights]
+            and all(0 < len(weights) <= MOST_IN_PATCH for weights in self.weights),
+            "the patches of a Gaussian process do not match",
+        )
+
+    def predict(self, sites: Inputs) -> Floats:
+        """(n,) expected values in the target's units."""
+        scores = np.zeros(len(sites))
+        for patch, weights in zip(self.patches, self.weights, strict=True):
+            rows, shares = patch.share(_position(sites))
+            if len(rows):
+                scores[rows] += shares * self._mean(sites.take(rows), self.samples.take(patch.rows), weights)
+        return self.warp.mean(scores, self.error)
+
+    def variance(self, sites: Inputs) -> Floats:
+        """(n,) variances of a new measurement's score."""
+        variance = np.zeros(len(sites))
+        for patch in self.patches:
+            rows, shares = patch.share(_position(sites))
+            if len(rows):
+                variance[rows] += shares * self._variance(sites.take(rows), patch)
+        return variance
+
+    def _correlations(self, sites: Inputs, samples: Inputs) -> Iterator[tuple[slice, list[Floats]]]:
+        """Each term's float32 correlations with the samples, for blocks of sites that stay in the cache."""
+        factors = []
+        for term in self.covariance.terms:
+            # With these two extra columns, one product gives the squared distances; the last adds a guard for rounding.
+            left, right = term.features(sites), term.features(samples)
+            left, right = left - right.mean(axis=0), right - right.mean(axis=0)
+            left_squares, right_squares = ((side**2).sum(axis=1) * (1 + 1e-13) + 1e-30 for side in (left, right))
+            left = np.column_stack([left, left_squares, np.ones(len(left))])
+            factors.append((term, left, np.vstack([-2 * right.T, np.ones(len(right)), right_squares])))
+        for block in job.blocks(len(sites), PAIRS_AT_ONCE // len(samples)):
+            job.checkpoint()
+            yield block, [term.correlation(np.sqrt(left[block] @ right, dtype="f4")) for term, left, right in factors]
+
+    def _mean(self, sites: Inputs, samples: Inputs, weights: Floats) -> Floats:
+        mean = weights.sum() + sites.linear @ (self.covariance.linear * (weights @ samples.linear))
+        scaled = [np.float32(term.variance) * weights.astype(np.float32) for term in self.covariance.terms]
+        for block, correlations in self._correlations(sites, samples):
+            mean[block] += sum(correlation @ each for correlation, each in zip(correlations, scaled, strict=True))
+        return mean
+
+    def _variance(self, sites: Inputs, patch: Patch) -> Floats:
+        covariance, samples = self.covariance, self.samples.take(patch.rows)
+        # Factoring again costs less than a tile's products, and keeps memory flat however many patches there are.
+        factor = np.linalg.cholesky(covariance.among(samples, self.groups[patch.rows])[0])
+        root = scipy.linalg.lapack.dtrtri(factor.T, overwrite_c=True)[0].astype(np.float32)
+        lines = np.column_stack([sites.linear, np.ones(len(sites))]).astype(np.float32)
+        sample_lines = np.vstack([(covariance.linear * samples.linear).T, np.ones(len(samples))]).astype(np.float32)
+        unexplained = covariance.noise + covariance.group_effect
+        variance = 1 + sites.linear**2 @ covariance.linear + sum(term.variance for term in covariance.terms)
+        for block, correlations in self._correlations(sites, samples):
+            between = lines[block] @ sample_lines
+            for term, correlation in zip(covariance.terms, correlations, strict=True):
+                between += np.float32(term.variance) * correlation
+            for columns in job.blocks(len(samples), 256):
+                whitened = between[:, : columns.stop] @ root[: columns.stop, columns]
+                variance[block] -= np.einsum("ij,ij->i", whitened, whitened)
+        return np.maximum(variance, 0) + unexplained
+
+
+def fit_process(
+    inputs: Inputs, y: Floats, groups: Integers, sources: Integers, forms: Sequence[Form], warp: Warp, seed: int
+) -> tuple[Process, Floats, Floats]:
+    """The process, and for each sample the prediction and the score's variance without the sample's group."""
+    scores = warp.forward(y)
+    blocks = [(inputs.take(rows), scores[rows], groups[rows]) for rows in _likelihood_blocks(inputs, seed)]
+    covariance = Posterior(forms, sources, blocks).most_probable()
+    position = _position(inputs)
+    patches = tuple(_patches(position, Patch(np.arange(len(y)), np.empty((0, position.shape[1] + 1)))))
+
+    weights, sums = [], np.zeros((3, len(y)))
+    for patch in patches:
+        job.checkpoint()
+        inverse = invert(covariance.among(inputs.take(patch.rows), groups[patch.rows])[0])[0]
+        weights.append(inverse @ scores[patch.rows])
+        errors, variances = _leave_groups_out(inverse, weights[-1], groups[patch.rows])
+        rows, shares = patch.share(position[patch.rows])
+        sums[:, patch.rows[rows]] += shares * np.array([errors[rows], variances[rows], np.ones(len(rows))])
+    errors, variances = sums[:2] / sums[2]
+    error = float(np.mean(errors**2))
+    process = Process(covariance, warp, inputs, groups, patches, tuple(weights), error)
+    return process, warp.mean(scores - errors, error), variances
+
+
+def _likelihood_blocks(inputs: Inputs, seed: int) -> list[Integers]:
+    if len(inputs) <= MOST_IN_LIKELIHOOD:
+        return [np.arange(len(inputs))]
+    position, free = _position(inputs), np.random.default_rng(seed).permutation(len(inputs))
+    count = min(BLOCKS, -(-len(inputs) // BLOCK_SIZE))
+    size = min(BLOCK_SIZE, len(inputs) // count)
+    blocks, free = [free[:size]], free[size:]
+    for _ in range(count - 1):
+        nearest = np.argsort(np.square(position[free] - position[free[0]]).sum(axis=1), kind="stable")[:size]
+        blocks.append(free[nearest])
+        free = np.delete(free, nearest)
+    return blocks
+
+
+def _leave_groups_out(inverse: Floats, weights: Floats, groups: Integers) -> tuple[Floats, Floats]:
+    """Errors and their variances, in closed form from the blocks of the inverse covariance matrix."""
+    variances = 1 / inverse.diagonal()
+    errors = weights * variances
+    labels, counts = np.unique(groups, return_counts=True)
+    for label in labels[counts > 1]:
+        rows = np.flatnonzero(groups == label)
+        block = np.linalg.inv(inverse[np.ix_(rows, rows)])
+        errors[rows], variances[rows] = block @ weights[rows], block.diagonal()
+    return errors, variances
