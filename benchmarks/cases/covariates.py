@@ -1,5 +1,6 @@
 """Terrain and image texture against SAGA and gdaldem, files to files, and a timing for each covariate algorithm."""
 
+import struct
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,12 +9,14 @@ import numpy as np
 from ...core import job
 from ...core.arrays import Floats
 from ...core.covariates.components import fit_components, write_components
+from ...core.covariates.distance import write_distance
 from ...core.covariates.sensors import recognise
 from ...core.covariates.spectral import write_indices
 from ...core.covariates.terrain import DEFAULT_ATTRIBUTES, TerrainSettings, write_terrain
 from ...core.covariates.texture import TextureSettings, write_texture
 from ...core.example.noise import fractal_noise
 from ...core.raster import Grid, RasterFile, Stack, open_bands, write_raster
+from ...tools.fixtures import write_points
 from ..harness import CRS, Bench, Outcome, Setup, Timing, run_peer, timed
 from ..studies.terrain import COMPARED, SAGA_JOBS, correlations, run_saga
 
@@ -131,10 +134,24 @@ def _components(bench: Bench) -> Setup:
     return Setup(f"{side**2:,} cells, 88 bands", {"BANDS": [image], "OUTPUT": output.path}, core)
 
 
+def _distance(bench: Bench) -> Setup:
+    side, output = bench.side(1_000_000), _output(bench)
+    dem = _dem(bench, side)
+    grid = open_bands(dem)[0].grid
+    xy = grid.centres(*bench.random().uniform(0, side, (2, 1000)))
+    shapes = [struct.pack("<BIdd", 1, 1, *place) for place in xy]
+    return Setup(
+        f"{side**2:,} cells, 1,000 points",
+        {"INPUT": write_points(bench.folder / "sources.gpkg", xy, CRS, {}), "TEMPLATE": dem, "OUTPUT": output.path},
+        lambda: write_distance(shapes, CRS, "distance", grid, output),
+    )
+
+
 RACES = [terrain_against_saga, slope_against_gdaldem, texture_against_saga]
 TIMINGS = [
     Timing("terrain", _terrain),
     Timing("spectralindices", _indices),
     Timing("imagetexture", _texture),
     Timing("principalcomponents", _components),
+    Timing("distance", _distance),
 ]
