@@ -1,7 +1,18 @@
 """Every learner, as one row. Menus, help and the manual are made from these rows."""
 
 from ..errors import InputError, listing
-from . import boosting, cascade, ensemble, extreme_boosting, forest, geographic, linear, neighbours, network, support_vectors
+from . import (
+    boosting,
+    cascade,
+    ensemble,
+    extreme_boosting,
+    forest,
+    geographic,
+    linear,
+    neighbours,
+    network,
+    support_vectors,
+)
 from .base import Learner
 from .settings import LibraryLearner, Range
 

@@ -97,7 +97,7 @@ def _leave_groups_out(basis: Floats, residuals: Floats, groups: Integers) -> tup
 
 
 def train_pls(training: Training, settings: Settings) -> Trained:
-    """Partial least squares on standard scores. Unless given, the components are those of least inner error."""
+    """Partial least squares on standard scores, by default with the fewest components within 1 % of the best."""
     asked = resolve(PLS_OPTIONS, settings)["n_components"]
     splits = inner_splits(training)
     if asked != "auto" or not splits:
@@ -109,7 +109,7 @@ def train_pls(training: Training, settings: Settings) -> Trained:
         path = _pls_path(training.take(kept), most)
         held_out[:, held] = [path[min(k, len(path) - 1)].predict(training.x[held], None) for k in range(most)]
     rmse = np.sqrt(np.mean((held_out - training.y) ** 2, axis=1))
-    best = int(np.argmax(rmse <= rmse.min() * (1 + 1e-9)))
+    best = int(np.argmax(rmse <= rmse.min() * 1.01))
     path = _pls_path(training, best + 1)
     return Trained(path[-1], held_out[best], details={"components": len(path), "component_rmse": rmse})
 

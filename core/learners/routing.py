@@ -39,6 +39,7 @@ class Router:
     spans: Integers
     first_leaf: Integers
     leaf_nodes: Integers
+    depth: int
 
     @classmethod
     def of(cls, starts: Integers, feature: Integers, threshold: Floats, children: Integers) -> "Router":
@@ -69,7 +70,7 @@ class Router:
         columns, bounds = np.unique(keys >> 32, return_index=True)
         thresholds = -distinct[keys & 0xFFFFFFFF]
         bounds = np.append(bounds, len(keys)).astype(np.int64)
-        return cls(columns, bounds, thresholds, tests.astype(np.uint32), spans, first_leaf, leaf_nodes)
+        return cls(columns, bounds, thresholds, tests.astype(np.uint32), spans, first_leaf, leaf_nodes, len(levels))
 
     def leaf_numbers(self, x: Floats) -> Iterator[tuple[slice, Integers]]:
         """Blocks of rows with their (trees, SITES) leaf numbers, which the next block overwrites."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
-from ..libraries import sklearn
+from ..libraries import scipy, sklearn
 from ..storable import require, storable
 from .base import Predictor, Settings, Trained, Training
 from .fitting import inner_splits, library_warnings_ignored, refuse_above
@@ -17,8 +17,8 @@ from .settings import Option, resolve
 MOST_SAMPLES = 5000
 MOST_ITERATIONS = 1_000_000
 KERNELS = ("rbf", "poly", "linear")
-SLOPES = np.geomspace(0.1, 20, 40)
-DEFAULT_SLOPE = 2.0
+SLOPES = np.geomspace(0.02, 10, 40)
+DEFAULT_SLOPE = 1.0
 
 SVM_OPTIONS = {
     "kernel": Option("auto", words=("auto", *KERNELS)),
@@ -84,7 +84,8 @@ class SupportVectors(Predictor):
 class PairwiseMachines(Predictor):
     """One machine for each pair of the `present` classes, positive for the pair's first class.
 
-    Class i has a probability proportional to `1 / (1 + sum over j of exp(-slope * decision[i, j]))`.
+    Probabilities are the softmax of `slope` times each class's worst decision value, so a class that beats every
+    other is the most probable. One slope serves all pairs: a rare class has too few samples to fit its own.
     """
 
     machines: SupportVectors
@@ -104,19 +105,19 @@ class PairwiseMachines(Predictor):
 
     def couple(self, decisions: Floats) -> Floats:
         """The probabilities that these decision values give."""
-        odds = np.exp(np.clip(self.slope * decisions.T, -200, 200))
-        against = np.ones((len(self.present), len(decisions)))
-        for pair, (first, second) in enumerate(zip(*np.triu_indices(len(self.present), 1), strict=True)):
-            against[first] += 1 / odds[pair]
-            against[second] += odds[pair]
-        probabilities = np.zeros((self.class_count, len(decisions)))
-        probabilities[self.present] = 1 / against
-        return (probabilities / probabilities.sum(axis=0)).T
+        worst = np.full((self.class_count, len(decisions)), -np.inf)
+        worst[self.present] = np.inf if len(self.present) > 1 else 0
+        first, second = self.present[np.array(np.triu_indices(len(self.present), 1))]
+        for pair, decision in enumerate(decisions.T):
+            worst[first[pair]] = np.minimum(worst[first[pair]], decision)
+            worst[second[pair]] = np.minimum(worst[second[pair]], -decision)
+        return scipy.special.softmax(self.slope * worst, axis=0).T
 
 
 def train_svm(training: Training, settings: Settings) -> Trained:
     """A machine on standard scores. `epsilon` is in standard deviations of the target, and unused for classes."""
     refuse_above(training, MOST_SAMPLES, "The support vector machine")
+    job.checkpoint()
     chosen = resolve(SVM_OPTIONS, settings)
     automatic = {"kernel": "poly", "C": 10.0} if training.class_count else {"kernel": "rbf", "C": 1.0}
     chosen.update({name: value for name, value in automatic.items() if chosen[name] == "auto"})
