@@ -16,7 +16,7 @@ MOST_IN_PATCH = 1200
 # Each half of a split keeps this share of the samples, and the halves are blended over the middle `BLEND` of them.
 HALF, BLEND = 0.6, 0.1
 # Beyond this many samples the likelihood is that of `BLOCKS` blocks: one spread over the survey, the others compact.
-MOST_IN_LIKELIHOOD = 900
+MOST_IN_LIKELIHOOD = 600
 BLOCKS, BLOCK_SIZE = 5, 400
 PAIRS_AT_ONCE = 100_000
 
@@ -168,7 +168,8 @@ def _likelihood_blocks(inputs: Inputs, seed: int) -> list[Integers]:
     position, free = _position(inputs), np.random.default_rng(seed).permutation(len(inputs))
     count = min(BLOCKS, -(-len(inputs) // BLOCK_SIZE))
     size = min(BLOCK_SIZE, len(inputs) // count)
-    blocks, free = [free[:size]], free[size:]
+    blocks: list[Integers] = [free[:size]]
+    free = free[size:]
     for _ in range(count - 1):
         nearest = np.argsort(np.square(position[free] - position[free[0]]).sum(axis=1), kind="stable")[:size]
         blocks.append(free[nearest])

@@ -22,8 +22,10 @@ LINEAR_IN_RANKS, LINEAR_IN_VALUES = (0.1, 1.5), (0.005, 2.0)
 SIGNAL = (0.7, 1.5)
 RANGE_ALONE, RANGE_JOINT = (0.3, 1.3), (1.0, 1.3)
 LENGTH_ALONE, LENGTH_JOINT = (1.0, 0.8), (1.5, 0.8)
-RELEVANCE = (1.0, 0.6)
 ANISOTROPY = (1.0, 0.35)
+# A covariate's relevance shortens its length scale and widens its slope. Its prior is Student's t: covariates count
+# about alike, unless the samples clearly single some out.
+RELEVANCE, RELEVANCE_FREEDOM = (1.0, 0.5), 4
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ class Posterior:
         self.forms, self.sources, self.blocks = forms, sources, blocks
         self.grouped = any(len(np.unique(groups)) < len(groups) for _, _, groups in blocks)
         count = len(np.unique(sources))
-        self.of_values = np.arange(blocks[0][0].linear.shape[1]) >= len(sources)
+        self.line_sources = np.append(sources, sources[blocks[0][0].numeric])
+        self.of_values = np.arange(len(self.line_sources)) >= len(sources)
         by_rank, by_value = ((median / max(count, 1), sd) for median, sd in (LINEAR_IN_RANKS, LINEAR_IN_VALUES))
         priors = [NOISE, GROUP_EFFECT, by_rank, ANISOTROPY, ANISOTROPY, by_value]
         for form in forms:
@@ -131,13 +134,16 @@ class Posterior:
             unit = 3**0.5 if form.smooth else 1.0
             scales = unit * relevance / length if form.covariates else None
             terms.append(Term(float(variance), form.smooth, unit * plane / reach if form.place else None, scales))
-        linear = np.where(self.of_values, values[5], values[2])
+        linear = np.where(self.of_values, values[5], values[2]) * values[self.first_relevance :][self.line_sources] ** 2
         return Covariance(tuple(terms), linear, float(values[1] * self.grouped), float(values[0]))
 
     def cost(self, parameters: Floats) -> tuple[float, Floats]:
         """The negative log posterior, up to a constant, and its gradient."""
         pull = (parameters - self.centre) / self.deviation
-        cost, gradient = pull @ pull / 2, pull / self.deviation
+        normal, heavy = np.split(pull, [self.first_relevance])
+        tail = 1 + heavy**2 / RELEVANCE_FREEDOM
+        cost = normal @ normal / 2 + (RELEVANCE_FREEDOM + 1) / 2 * np.log(tail).sum()
+        gradient = np.append(normal, (1 + 1 / RELEVANCE_FREEDOM) * heavy / tail) / self.deviation
         covariance = self.covariance(parameters)
         for block in self.blocks:
             job.checkpoint()
@@ -163,6 +169,7 @@ class Posterior:
             gradient[1] += covariance.group_effect * slope[groups[:, None] == groups].sum() / 2
         by_line = covariance.linear * (slope @ inputs.linear * inputs.linear).sum(axis=0) / 2
         gradient[[2, 5]] += by_line[~self.of_values].sum(), by_line[self.of_values].sum()
+        gradient[self.first_relevance :] += 2 * np.bincount(self.line_sources, by_line)
         stretch, shear = np.exp(parameters[3]), parameters[4]
         for index, (term, (features, distances, correlation)) in enumerate(zip(covariance.terms, parts, strict=True)):
             at = 6 + 3 * index
@@ -182,7 +189,7 @@ class Posterior:
                 by_column = by_scale[-len(term.scales) :]
                 gradient[at + 2] -= by_column.sum()
                 gradient[self.first_relevance :] += np.bincount(self.sources, by_column)
-        return scores @ weights / 2 + half_log_determinant
+        return float(scores @ weights) / 2 + half_log_determinant
 
     def most_probable(self) -> Covariance:
         """The covariance at the posterior's mode."""

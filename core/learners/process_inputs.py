@@ -19,18 +19,20 @@ OVERSHOOT = 0.1
 @storable
 @dataclass(frozen=True)
 class Inputs:
-    """Sites in standard units: `place` is (n, 2) or (n, 0), `ranks` (n, columns), `linear` both ranks and values."""
+    """Sites in standard units: `place` is (n, 2) or (n, 0), `ranks` is (n, columns), and `linear` holds the ranks
+    and then the values of the `numeric` columns."""
 
     place: Floats
     ranks: Floats
     linear: Floats
+    numeric: Flags
 
     def __len__(self) -> int:
         return len(self.place)
 
     def take(self, rows: Array | slice) -> "Inputs":
         """The inputs of these rows."""
-        return Inputs(self.place[rows], self.ranks[rows], self.linear[rows])
+        return Inputs(self.place[rows], self.ranks[rows], self.linear[rows], self.numeric)
 
 
 @storable
@@ -79,7 +81,7 @@ class InputScaling:
         lowest, highest = self.knots[:, 0], self.knots[:, -1]
         margin = OVERSHOOT * (highest - lowest)
         values = self.scaling.apply(np.clip(x, lowest - margin, highest + margin))
-        return Inputs(place, ranks, np.hstack([ranks, values[:, self.numeric]]))
+        return Inputs(place, ranks, np.hstack([ranks, values[:, self.numeric]]), self.numeric)
 
 
 @storable
