@@ -26,7 +26,7 @@ from ..core.errors import InputError, listing
 from .conversions import wkt_of
 from .run import Run
 
-Value = TypeVar("Value")
+Value = TypeVar("Value", covariant=True)
 
 
 def translate(text: str) -> str:

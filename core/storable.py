@@ -7,6 +7,7 @@ from .errors import InputError
 Kind = TypeVar("Kind", bound=type)
 
 STORABLE: dict[str, Any] = {}
+NOT_SAVED = {"saved": False}  # the `metadata` of a field that is left out; it needs a default
 
 
 def storable(kind: Kind) -> Kind:

@@ -14,7 +14,7 @@ DEFAULT_CONFIDENCE = 90.0
 class Request:
     """The products wanted, the interval level in per cent, and the threshold of `exceedance`.
 
-    Products are `prediction`, `uncertainty`, `exceedance`, `applicability`, `classes` and `probabilities`.
+    Products are `prediction`, `uncertainty`, `median`, `exceedance`, `applicability`, `classes` and `probabilities`.
     """
 
     products: tuple[str, ...] = ("prediction",)

@@ -106,7 +106,7 @@ class Kriging:
 
     def held_out(self, groups: Integers) -> tuple[Floats, Floats]:
         """The mean and variance at each row that was given, from the samples outside its group. The variogram stays."""
-        group = np.zeros(len(self.values), int)
+        group: Integers = np.zeros(len(self.values), int)
         group[self.site_of_row] = groups
         group = np.unique(group, return_inverse=True)[1]
         if group.max() == 0:
@@ -168,7 +168,7 @@ def fit_kriging(
 
 
 def _orthogonal(drift: Floats) -> tuple[Floats, Floats]:
-    """A basis of uncorrelated unit columns, without the directions that constant or collinear covariates leave empty."""
+    """Uncorrelated unit columns, without the directions that constant or collinear covariates leave empty."""
     centre, spread = drift.mean(axis=0), np.where(np.ptp(drift, axis=0) > 0, drift.std(axis=0), np.inf)
     if not drift.size:
         return centre, np.empty((0, 0))

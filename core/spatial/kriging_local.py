@@ -65,7 +65,7 @@ class LocalSolver:
         centred = sites - sites.mean(axis=0)
         area = 12 * np.sqrt(max(np.linalg.det(centred.T @ centred / len(sites)), 0))
         side = min(0.25 * self.radius, np.sqrt(PATCH_SITES * area / len(sites)))
-        left = np.arange(len(sites))
+        left: Integers = np.arange(len(sites))
         while len(left):
             job.checkpoint()
             left, starts, centres = _patches(sites, left, side)

@@ -148,7 +148,7 @@ def _search(likelihood: _Likelihood, shape: str, reaches: tuple[float, float], s
         return likelihood.at(Variogram(shape, 1 - share, share, length, float(angle), ratio))
 
     if start is None:
-        starts = [[length, 1, 0, 0] for length in np.linspace(*ranges, 8)[1:-1]]
+        starts = [[length, 1, 0, 0] for length in np.linspace(ranges[0], ranges[1], 8)[1:-1]]
     else:
         odds = np.log(max(start.partial_sill, 1e-99) / max(start.nugget, 1e-99))
         turns = np.arange(6) * np.pi / 3

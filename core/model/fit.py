@@ -1,0 +1,201 @@
+"""Fits a recipe to samples. This is the only code of a model that reads the target."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import job
+from ..arrays import Floats
+from ..data import Samples, Sites
+from ..errors import InputError
+from ..learners.base import Predictor, Training, cross_fit
+from ..learners.catalogue import find_learner
+from ..spatial.kriging import Kriging, fit_kriging
+from ..storable import NOT_SAVED, require, storable
+from .applicability import Applicability
+from .censoring import impute
+from .distribution import Distribution
+from .encoding import fit_encoding
+from .features import Features, encoded, fit_features
+from .products import Mappable, Produced, Product, Request
+from .recipe import Recipe
+from .selection import Selection
+from .transforms import Transform, fit_transform
+from .tuning import Tuned, tune
+from .uncertainty import Uncertainty, calibrate
+
+# With kriged residuals, these learners are the trend of one generalised least-squares fit.
+TREND_LEARNERS = ("mean", "linear")
+CLIPPED = "fell beyond the property's bounds and were clipped to them"
+OUTSIDE = "lie outside the area of applicability"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a fit learnt on the way, for reports. `held_out` and `held_out_variance` are on the model's scale."""
+
+    training: Training
+    held_out: Floats
+    held_out_variance: Floats | None
+    details: Mapping[str, Any]
+    selection: Selection | None
+    tuned: Tuned | None
+
+
+@storable
+@dataclass(frozen=True)
+class Model(Mappable):
+    """A fitted recipe: a learner, kriging, or a learner with its residuals kriged.
+
+    `typical_variance` is the mean of the learner's own variance at the samples, 0 if it has none.
+    """
+
+    recipe: Recipe
+    transform: Transform
+    features: Features
+    predictor: Predictor | None
+    kriging: Kriging | None
+    uncertainty: Uncertainty
+    typical_variance: float = 0.0
+    applicability: Applicability | None = None
+    findings: Findings | None = field(default=None, metadata=NOT_SAVED)
+
+    def __post_init__(self) -> None:
+        require(self.predictor is not None or self.kriging is not None, "it has nothing to predict with")
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.features.encoding.covariates
+
+    @property
+    def categorical(self) -> frozenset[str]:
+        return self.features.encoding.categorical
+
+    def estimate(self, x: Floats, xy: Floats | None, variance: bool = False) -> tuple[Floats, Floats | None]:
+        """The prediction on the model's scale from `features.matrix`, and if wanted its uncalibrated variance."""
+        if self.predictor is None:
+            return self._kriged(x, xy, variance)
+        mean, own = self.predictor.predict_with_variance(x, xy) if variance else (self.predictor.predict(x, xy), None)
+        if self.kriging is None:
+            return mean, own
+        residual, kriged = self._kriged(None, xy, variance)
+        return mean + residual, _joint_variance(kriged, own, self.typical_variance)
+
+    def _kriged(self, drift: Floats | None, xy: Floats | None, variance: bool) -> tuple[Floats, Floats | None]:
+        if self.kriging is None or xy is None:
+            raise InputError("This model kriges, so it needs locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
+        return self.kriging.predict(xy, drift, variance)
+
+    def distribution(self, sites: Sites, spread: bool = True) -> Distribution:
+        """The value at each site. Without `spread`, only its mean may be asked for."""
+        return self._distribution(self.features.matrix(sites), sites.xy, spread)
+
+    def _distribution(self, x: Floats, xy: Floats | None, spread: bool) -> Distribution:
+        spread = spread or self.transform.kind != "none"  # the mean of a back-transform depends on it
+        centre, variance = self.estimate(x, xy, spread)
+        centre = np.asarray(centre, float)
+        scale = self.uncertainty.spread(centre, variance, x, xy) if spread else np.full(len(centre), np.nan)
+        own_sd = np.sqrt(variance) if variance is not None and self.predictor is None else None
+        return Distribution(centre, scale, self.transform, self.uncertainty, own_sd)
+
+    def products(self) -> dict[str, Product]:
+        bands = {
+            "prediction": ("predicted",),
+            "uncertainty": ("sd", "lower", "upper"),
+            "median": ("median",),
+            "exceedance": ("exceedance",),
+        }
+        if self.applicability is not None:
+            bands["applicability"] = ("dissimilarity", "applicable")
+        return {key: Product(names) for key, names in bands.items()}
+
+    def produce(self, sites: Sites, request: Request) -> Produced:
+        counts: Counter[str] = Counter()
+        x, wanted, values = self.features.matrix(sites, counts), set(request.products), {}
+        if "applicability" in wanted and self.applicability is not None:
+            index = self.applicability.index(x, sites.xy)
+            values["applicability"] = np.array([index, index <= self.applicability.threshold])
+            counts[OUTSIDE] = int((index > self.applicability.threshold).sum())
+        if wanted == {"applicability"}:
+            return Produced(values, counts)
+        belief = self._distribution(x, sites.xy, spread=bool(wanted - {"prediction", "applicability"}))
+        values["prediction"] = belief.mean[None]
+        counts[CLIPPED] = int(belief.clipped.sum())
+        counts.update(self.predictor.count_special(x, sites.xy) if self.predictor else {})
+        if "uncertainty" in wanted:
+            values["uncertainty"] = np.array([belief.sd, *belief.interval(request.confidence)])
+        if "median" in wanted:
+            values["median"] = belief.quantile(0.5)[None]
+        if "exceedance" in wanted and request.threshold is not None:
+            values["exceedance"] = belief.exceedance(request.threshold)[None]
+        return Produced(values, counts)
+
+    def rebuilt(self, samples: Samples) -> "Model":
+        """The model for another region: its spatial variables and kriged residuals come from that region's samples."""
+        y = self.transform.forward(_completed(samples, self.recipe.seed))
+        if not np.isfinite(y).all():
+            raise InputError(f"Some of the new samples lie beyond what the {self.transform.kind} transform can take.")
+        training = encoded(self.features.encoding, samples, y, self.recipe.seed)
+        features, x, kriging = self.features, training.x, self.kriging
+        if features.variables is not None:
+            variables, cross_fitted = features.variables.refitted(training)
+            features, x = replace(features, variables=variables), np.column_stack([x, cross_fitted])
+        if self.recipe.kriging is not None and training.xy is not None:
+            if self.predictor is None:
+                kriging = fit_kriging(training.xy, y, self.recipe.kriging, x)
+            else:
+                residuals = y - self.predictor.predict(x, training.xy)
+                kriging = fit_kriging(training.xy, residuals, self.recipe.kriging, local_mean=False)
+        return replace(self, features=features, kriging=kriging)
+
+
+def _joint_variance(kriged: Floats | None, own: Floats | None, typical: float) -> Floats | None:
+    """Kriging knows how far the samples are, and the learner how unusual the covariates are."""
+    return kriged if kriged is None or own is None or not typical else kriged * (0.5 + 0.5 * own / typical)
+
+
+def _completed(samples: Samples, seed: int) -> Floats:
+    values = np.asarray(samples.target, float)
+    if samples.censored.any():
+        return impute(values, samples.censored, fit_encoding(samples).apply(samples.sites), samples.sites.xy, seed)
+    return values
+
+
+def fit(recipe: Recipe, samples: Samples) -> Model:
+    """Run every step of the recipe on these samples alone."""
+    if len(np.unique(samples.groups)) < 2:
+        raise InputError("A model needs samples from at least two locations or groups.")
+    learner = find_learner(recipe.learner)
+    values = _completed(samples, recipe.seed)
+    transform = fit_transform(recipe.transform, values, recipe.minimum, recipe.maximum)
+    with job.single_threaded_blas():
+        features, training, selection = fit_features(
+            recipe, learner, samples, transform.forward(transform.clip(values))
+        )
+        predictor, kriging, tuned, typical = None, None, None, 0.0
+        details: Mapping[str, Any] = {}
+        if recipe.kriging is not None and training.xy is not None and recipe.learner in TREND_LEARNERS:
+            drift = training.x if recipe.learner == "linear" else None
+            kriging = fit_kriging(training.xy, training.y, recipe.kriging, drift)
+            held_out, variance = kriging.held_out(training.groups)
+        else:
+            if recipe.tuning != "none":
+                tuned = tune(learner, training, recipe.settings, recipe.tuning, recipe.trials)
+            settings = tuned.settings if tuned else recipe.settings
+            trained = learner.train(training, settings)
+            predictor, details = trained.predictor, trained.details
+            held_out, variance = (trained.held_out, trained.held_out_variance)
+            if held_out is None:
+                held_out, variance = cross_fit(learner.train, training, settings)
+            if recipe.kriging is not None and training.xy is not None:
+                # In-sample residuals would be far too small: a forest all but repeats its training targets.
+                kriging = fit_kriging(training.xy, training.y - held_out, recipe.kriging, local_mean=False)
+                residuals, kriged = kriging.held_out(training.groups)
+                typical = 0.0 if variance is None else float(variance.mean())
+                held_out, variance = held_out + residuals, _joint_variance(kriged, variance, typical)
+        uncertainty = calibrate(training, held_out, variance)
+    findings = Findings(training, held_out, variance, details, selection, tuned)
+    return Model(recipe, transform, features, predictor, kriging, uncertainty, typical, None, findings)

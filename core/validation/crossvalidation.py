@@ -1,0 +1,174 @@
+"""Cross-validation. It hands a fold's training samples to `fit` and its bare sites to `predict`, so nothing leaks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import job
+from ..arrays import Array, Floats, Integers
+from ..data import Samples, Sites
+from ..errors import InputError, MissingPackageError
+from ..model.censoring import impute
+from ..model.distribution import Distribution
+from ..model.fit import Model, fit
+from ..model.products import Request
+from ..model.recipe import Recipe
+from .folds import Folds
+from .metrics import score
+
+Fitted = TypeVar("Fitted")
+
+# Above this many samples, folds run one after another with the threads inside each, so that one model is in memory.
+SIDE_BY_SIDE_UP_TO = 5000
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Results for the held-out `rows` of `folds.tested(samples)`, in that order.
+
+    Each of `values` has the rows along its last axis. `notes` has what `inspect` gave for each fold.
+    """
+
+    folds: Folds
+    rows: Integers
+    fold: Integers
+    values: dict[str, Array]
+    notes: list[Any]
+
+
+def cross_validate(
+    fit_function: Callable[[Samples], Fitted],
+    samples: Samples,
+    folds: Folds,
+    predict: Callable[[Fitted, Sites], Mapping[str, Array]],
+    inspect: Callable[[Fitted, Samples, Samples], Any] | None = None,
+) -> HeldOut:
+    """Fit and predict in every fold. `inspect(model, training, held_out)` may then note anything about the fold.
+
+    For any `Mappable`, `predict` can be `lambda model, sites: model.produce(sites, request).values`.
+    """
+    tested = folds.tested(samples)
+
+    def run_fold(fold: int) -> tuple[Integers, Mapping[str, Array], Any]:
+        training, rows = folds.split(samples, fold)
+        with job.quiet():
+            try:
+                model = fit_function(training)
+            except MissingPackageError:
+                raise
+            except InputError as error:
+                raise InputError(f"In validation, on {len(training):,} training samples: {error}") from error
+            return (
+                rows,
+                predict(model, tested.sites.take(rows)),
+                inspect and inspect(model, training, tested.take(rows)),
+            )
+
+    if len(samples) <= SIDE_BY_SIDE_UP_TO:
+        results = list(job.parallel_map(run_fold, range(folds.count)))
+    else:
+        results = []
+        for fold in range(folds.count):
+            results.append(run_fold(fold))
+            job.progress((fold + 1) / folds.count)
+    held, values, notes = zip(*results, strict=True)
+    order = np.argsort(np.concatenate(held))
+    joined = {key: np.concatenate([part[key] for part in values], axis=-1)[..., order] for key in values[0]}
+    numbers = np.repeat(np.arange(folds.count), [len(rows) for rows in held])
+    return HeldOut(folds, np.concatenate(held)[order], numbers[order], joined, list(notes))
+
+
+@dataclass(frozen=True)
+class FoldNote:
+    """The learner's details in one fold, and the rise in squared error when each covariate is scrambled."""
+
+    details: Mapping[str, Any]
+    importance: Mapping[str, float]
+    rows: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Held-out predictions of a numeric property, in the target's units.
+
+    `held_out.values` has `predicted`, `sd`, `lower`, `upper`, `exceedance` if there is a threshold, and `limits`: the
+    lower and upper ends of the intervals at each of `LEVELS`.
+    """
+
+    held_out: HeldOut
+    observed: Floats
+
+    @property
+    def predicted(self) -> Floats:
+        return self.held_out.values["predicted"]
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        return score(self.observed, self.predicted, self.held_out.values["lower"], self.held_out.values["upper"])
+
+    def coverage(self) -> Floats:
+        """The share of observations inside their interval at each of `LEVELS`."""
+        lower, upper = self.held_out.values["limits"]
+        return ((self.observed >= lower) & (self.observed <= upper)).mean(axis=-1)
+
+    def importance(self) -> dict[str, float]:
+        """For each covariate, how much the RMSE rises when it is scrambled; empty unless it was asked for."""
+        notes: list[FoldNote] = self.held_out.notes
+        names = dict.fromkeys(name for note in notes for name in note.importance)
+        rmse, rows = self.scores["rmse"], [note.rows for note in notes]
+        rises = {name: np.average([note.importance.get(name, 0) for note in notes], weights=rows) for name in names}
+        return {name: float(np.sqrt(max(rmse**2 + rise, 0)) - rmse) for name, rise in rises.items()}
+
+
+LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
+MOST_SCRAMBLED = 100  # covariates
+SCRAMBLED_ROWS = 200  # in each fold
+
+
+def observed_values(samples: Samples) -> Floats:
+    """The targets to score against. A non-detect counts as the expected value below its limit, whatever the model."""
+    return impute(samples.target, samples.censored, None, None)
+
+
+def evaluate(
+    recipe: Recipe, samples: Samples, folds: Folds, request: Request | None = None, importance: bool = False
+) -> Evaluation:
+    """Cross-validate a recipe."""
+    wanted = request or Request()
+
+    def predict(model: Model, sites: Sites) -> dict[str, Array]:
+        return _summary(model.distribution(sites), wanted)
+
+    def inspect(model: Model, training: Samples, held: Samples) -> FoldNote:
+        rises = _scrambling_cost(model, training, held) if importance else {}
+        return FoldNote(model.findings.details if model.findings else {}, rises, len(held))
+
+    held_out = cross_validate(partial(fit, recipe), samples, folds, predict, inspect)
+    return Evaluation(held_out, observed_values(folds.tested(samples))[held_out.rows])
+
+
+def _summary(belief: Distribution, request: Request) -> dict[str, Array]:
+    lower, upper = belief.interval(request.confidence)
+    limits = np.array([belief.interval(level) for level in LEVELS]).transpose(1, 0, 2)
+    values = {"predicted": belief.mean, "sd": belief.sd, "lower": lower, "upper": upper, "limits": limits}
+    return values if request.threshold is None else values | {"exceedance": belief.exceedance(request.threshold)}
+
+
+def _scrambling_cost(model: Model, training: Samples, held: Samples) -> dict[str, float]:
+    """Give held-out rows the values of random training rows, one feature at a time, and see the error rise."""
+    sources = np.array(model.features.sources)
+    names = list(dict.fromkeys(model.features.sources))
+    if not 0 < len(names) <= MOST_SCRAMBLED or model.findings is None:
+        return {}
+    random = np.random.default_rng(model.recipe.seed)
+    held = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
+    donors = model.findings.training.x[random.integers(len(training), size=len(held))]
+    x = model.features.matrix(held.sites)
+    stacked = np.vstack([x, *(np.where(sources == name, donors, x) for name in names)])
+    xy = None if held.sites.xy is None else np.tile(held.sites.xy, (len(names) + 1, 1))
+    predicted = model.transform.clip(model.transform.backward(model.estimate(stacked, xy)[0]))
+    errors = ((predicted.reshape(-1, len(held)) - held.target) ** 2).mean(axis=1)
+    return dict(zip(names, (errors[1:] - errors[0]).tolist(), strict=True))
