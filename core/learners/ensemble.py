@@ -32,18 +32,24 @@ SITES_AT_ONCE = 65_536
 class Design:
     """One of the ensemble's processes. `warp` is the most that it may bend a skewed target's scale."""
 
-    title: str
     forms: tuple[Form, ...]
     warp: float
 
 
 PLACE, COVARIATES, BOTH = Form(True, False), Form(False, True), Form(True, True)
 DESIGNS = (
-    Design("Kriging, separate effects", (PLACE, COVARIATES), 4.0),
-    Design("Kriging, local effects", (PLACE, BOTH, replace(COVARIATES, smooth=True)), 0.4),
-    Design("Kriging, smooth effects", (PLACE, replace(BOTH, smooth=True)), 1.0),
+    Design((PLACE, COVARIATES), 4.0),
+    Design((PLACE, BOTH, replace(COVARIATES, smooth=True)), 0.4),
+    Design((PLACE, replace(BOTH, smooth=True)), 1.0),
 )
-FORESTS = {"Trees": (0.7, 1), "Trees guided by kriging": (0.8, 2)}  # the share of columns tried, and the least leaf
+FORESTS = ((0.7, 1), (0.8, 2))  # the share of the columns tried at a split, and the fewest samples in a leaf
+MEMBERS = {
+    "Additive kriging": "A spatial pattern, plus curved effects of any covariates that are the same everywhere",
+    "Local kriging": "The same, but the effects of covariates may change from place to place",
+    "Smooth kriging": "Gradual change with place and covariates together",
+    "Trees": "Sharp borders in any direction, and thresholds in the covariates",
+    "Guided trees": "The same, starting from the additive kriging's estimate",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Member:
     """What the report says of one model in the ensemble. `rmse` is from its predictions without a sample's group."""
 
     title: str
+    about: str
     weight: float
     rmse: float
 
@@ -117,7 +124,7 @@ def _tree_columns(x: Floats, inputs: Inputs, guide: Floats) -> Floats:
 
 
 def train_ensemble(training: Training, settings: Settings) -> Trained:
-    """Fit every member and weigh them. `details` holds `members` and the `processes`."""
+    """Fit every member and weigh them. `details` holds the `members` and the `ensemble`."""
     scaling = InputScaling.of(training)
     inputs, y = scaling.apply(training.x, training.xy), np.asarray(training.y, float)
     sources = np.unique(training.sources, return_inverse=True)[1]
@@ -130,13 +137,12 @@ def train_ensemble(training: Training, settings: Settings) -> Trained:
     with job.stage("Fitting Gaussian processes", 0, 0.7):
         processes, held_out, score_variances = zip(*job.parallel_map(fit_design, DESIGNS), strict=True)
     variances = [score_variances[0] * processes[0].warp.slope(held_out[0]) ** 2, np.zeros(len(y))]
-    titles, forests = [design.title for design in DESIGNS], []
+    forests = []
     columns = _tree_columns(training.x, inputs, held_out[0])
     if columns.shape[1] > 1:
         with job.stage("Growing trees", 0.7, 1):
-            for width, (share, leaf) in zip((-1, None), FORESTS.values(), strict=True):
+            for width, (share, leaf) in zip((-1, None), FORESTS, strict=True):
                 forests.append(_grow(replace(training, x=columns[:, :width], y=y, groups=groups), share, leaf))
-        titles += FORESTS
         held_out += tuple(forest.held_out for forest in forests)
         variances[1] = np.asarray(forests[0].held_out_variance)
 
@@ -146,8 +152,10 @@ def train_ensemble(training: Training, settings: Settings) -> Trained:
     factors = np.mean((mean - y) ** 2) / 2 / np.array([variance.mean() or np.inf for variance in variances])
     predictors = tuple(cast(Forest, forest.predictor) for forest in forests)
     ensemble = Ensemble(scaling, processes, predictors, weights, factors)
-    members = tuple(map(Member, titles, weights.tolist(), np.sqrt(np.mean(errors**2, axis=0)).tolist()))
-    details = {"members": members, "ensemble": ensemble, "sources": training.sources}
+    members = tuple(
+        map(Member, MEMBERS, MEMBERS.values(), weights.tolist(), np.sqrt(np.mean(errors**2, axis=0)).tolist())
+    )
+    details = {"members": members, "ensemble": ensemble}
     return Trained(ensemble, mean, factors @ variances + disagreement, details)
 
 
