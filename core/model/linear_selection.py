@@ -15,6 +15,7 @@ VIF_LIMIT = 5.0
 MOST_VIF_COLUMNS = 200
 MOST_STEPS = 60
 TINY = 1e-9
+DETERMINED = 1e7  # a VIF that only `TINY` keeps finite
 
 
 def basis(columns: Floats) -> Floats:
@@ -31,22 +32,37 @@ def _span(columns: Floats) -> Floats:
     return vectors[:, sizes**2 > TINY]
 
 
+def inflation(blocks: Mapping[str, Floats]) -> dict[str, float]:
+    """Each covariate's VIF beside all the others; infinite if it is constant or the others determine it.
+
+    A class covariate has the generalised VIF to the power of 1 / its degrees of freedom.
+    """
+    bases = {name: span for name, block in blocks.items() if (span := basis(block)).shape[1]}
+    scores = _inflation(bases) if bases else {}
+    return {name: scores[name] if scores.get(name, np.inf) < DETERMINED else np.inf for name in blocks}
+
+
+def _inflation(bases: Mapping[str, Floats]) -> dict[str, float]:
+    design = np.hstack(list(bases.values()))
+    inverse = np.linalg.inv(design.T @ design + TINY * np.eye(design.shape[1]))
+    edges = np.cumsum([0, *(block.shape[1] for block in bases.values())])
+    return {
+        name: float(np.exp(np.linalg.slogdet(inverse[start:end, start:end])[1] / (end - start)))
+        for name, start, end in zip(bases, edges, edges[1:], strict=False)
+    }
+
+
 def by_inflation(blocks: Mapping[str, Floats], keep: int | None) -> tuple[dict[str, float], list[str]]:
     """Drop the covariate with the highest VIF until all are below 5. Gives each one's last VIF, and those kept.
 
-    A class covariate has the generalised VIF to the power of 1 / its degrees of freedom. Of more covariates than the
-    samples can separate, the most independent are taken first, and the rest have an infinite VIF.
+    Of more covariates than the samples can separate, the most independent are taken, and the rest have an infinite VIF.
     """
     bases = {name: basis(block) for name, block in blocks.items()}
     scores = dict.fromkeys(blocks, np.inf)
     kept = _separable({name: block for name, block in bases.items() if block.shape[1]})
     while kept:
         job.checkpoint()
-        design = np.hstack([bases[name] for name in kept])
-        inverse = np.linalg.inv(design.T @ design + TINY * np.eye(design.shape[1]))
-        edges = np.cumsum([0, *(bases[name].shape[1] for name in kept)])
-        for name, start, end in zip(kept, edges, edges[1:], strict=False):
-            scores[name] = float(np.exp(np.linalg.slogdet(inverse[start:end, start:end])[1] / (end - start)))
+        scores |= _inflation({name: bases[name] for name in kept})
         highest = max(scores[name] for name in kept)
         if highest < VIF_LIMIT and len(kept) <= (keep or len(kept)):
             break

@@ -105,9 +105,15 @@ class SpatialVariables:
             rows.extend(self.gwr.compute(x, xy).T)
         return np.array(rows).reshape(len(self.names), len(xy)).T
 
-    def rebuilt(self, training: Training) -> "SpatialVariables":
-        """The same variables from another region's samples, transformed and encoded as the model's own were."""
-        return fit_variables(self.keys, training, self.settings)[0]
+    def refitted(self, training: Training) -> tuple["SpatialVariables", Floats]:
+        """`fit_variables` again, on another region's samples that are transformed and encoded as the model's were."""
+        variables, cross_fitted = fit_variables(self.keys, training, self.settings)
+        if variables.names != self.names:
+            raise InputError(
+                f"The new samples cannot rebuild {listing(sorted(set(self.names) ^ set(variables.names)))}: "
+                "its covariates must vary among them as they did among the model's own samples."
+            )
+        return variables, cross_fitted
 
 
 # A surface, and its value at each training row without that row's group.

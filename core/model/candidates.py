@@ -1,0 +1,99 @@
+"""The recipes that a comparison tries: methods, crossed with residual kriging, tuning and variable sets."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import InputError, listing
+from ..learners.catalogue import PRESET_LEARNERS, find_learner, learners_for
+from ..spatial.variogram import KrigingSettings
+from .recipe import Recipe
+from .spatial_variables import AUTOCORRELATION, REGIONALIZATION
+
+MOST_CANDIDATES = 400
+
+VARIABLE_SETS = {
+    "covariates": (),
+    "autocorrelation": AUTOCORRELATION,
+    **{key: (key,) for key in REGIONALIZATION},
+    "all": AUTOCORRELATION + REGIONALIZATION,
+}
+RESIDUALS = {"without": (False,), "with": (True,), "both": (False, True)}
+
+
+@dataclass(frozen=True)
+class Method:
+    """A learner, or a mapping algorithm's preset of one."""
+
+    title: str
+    learner: str
+    kriged: bool = False
+    variables: tuple[str, ...] = ()
+
+
+METHODS = {
+    "kriging": Method("Ordinary kriging", "mean", kriged=True),
+    "regressionkriging": Method("Regression kriging", "linear", kriged=True),
+    "randomforestkriging": Method("Random forest kriging", "random_forest", kriged=True),
+    **{key: Method(row.title, key) for key, row in (learners_for(classification=False) | PRESET_LEARNERS).items()},
+    "gwrxgboost": Method("GWR-XGBoost", "xgboost", variables=("gwr",)),
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A recipe to validate. Each fold trains on `share` per cent of the groups that it has for training."""
+
+    name: str
+    method: str
+    variable_set: str
+    recipe: Recipe
+    share: float = 100.0
+
+
+def make_candidates(
+    base: Recipe,
+    methods: Sequence[str],
+    residuals: str = "without",
+    variable_sets: Sequence[str] = ("covariates",),
+    shares: Sequence[float] = (),
+) -> list[Candidate]:
+    """Every distinct combination, on all the training samples and on each of `shares` per cent of them.
+
+    `base` gives what all have in common. If it is tuned, each learner is also tried with its defaults.
+    """
+    for chosen, valid in ((methods, METHODS), ([residuals], RESIDUALS), (variable_sets, VARIABLE_SETS)):
+        if unknown := [key for key in chosen if key not in valid]:
+            raise InputError(f"{listing(unknown)} cannot be compared. Choose from {listing(valid, 40)}.")
+    if not all(0 < share <= 100 for share in shares):
+        raise InputError("TRAINING_SHARES are per cent above 0 and up to 100, such as 90, 70, 50, 30.")
+    whole: list[Candidate] = []
+    for choice in itertools.product(methods, variable_sets, RESIDUALS[residuals], ("none", base.tuning)):
+        candidate = _candidate(base, *choice)
+        if all(candidate.recipe != other.recipe for other in whole):
+            whole.append(candidate)
+    candidates = [replace(each, share=share) for share in sorted({100.0, *shares}, reverse=True) for each in whole]
+    if len(candidates) > MOST_CANDIDATES:
+        raise InputError(f"That makes {len(candidates):,} models, and the limit is {MOST_CANDIDATES}. Choose fewer.")
+    return candidates
+
+
+def _candidate(base: Recipe, key: str, variable_set: str, krige: bool, tuning: str) -> Candidate:
+    method = METHODS[key]
+    learner = find_learner(method.learner)
+    if not learner.needs_covariates:  # the mean, kriging and automap would not be themselves with more added
+        base, variable_set, krige = replace(base, spatial_variables=(), selection=()), "covariates", False
+    recipe = replace(
+        base,
+        learner=method.learner,
+        spatial_variables=tuple(dict.fromkeys(base.spatial_variables + method.variables + VARIABLE_SETS[variable_set])),
+        tuning=tuning if learner.space else "none",
+        kriging=(base.kriging or KrigingSettings()) if krige or method.kriged else None,
+    )
+    additions = {
+        f" + {variable_set} variable{'s' * (len(VARIABLE_SETS[variable_set]) > 1)}": variable_set != "covariates",
+        " + kriged residuals": krige and not method.kriged,
+        ", tuned": recipe.tuning != "none",
+    }
+    name = method.title + "".join(words for words, applies in additions.items() if applies)
+    return Candidate(name, key, variable_set, recipe)
