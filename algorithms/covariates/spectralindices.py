@@ -10,7 +10,7 @@ from ..run import Run
 BANDS = Rasters("BANDS", "Bands of one scene", "One stack, or a file for each band. Cell sizes may differ.")
 CHOSEN = Choices(
     "INDICES",
-    "Indices",
+    "Indices (if none is chosen, the general ones)",
     "Unset: those of ndvi, savi, evi, both NDWIs and bsi that the bands allow. re1, re2 and re3 are Sentinel-2's "
     "red-edge bands B5, B6 and B7.",
     {key: f"{row.label}: {row.formula}" for key, row in INDICES.items()},

@@ -1,7 +1,9 @@
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsProcessingParameterFolderDestination
+from qgis import utils
+from qgis.core import QgsProcessingParameterFolderDestination, QgsReferencedRectangle
+from qgis.PyQt.QtCore import QTimer
 
 from ...core import job
 from ...core.example.folder import DATASETS, write_example
@@ -21,12 +23,24 @@ class FolderOutput(FileOutput):
         return []
 
 
-# The files to load, and their layers' names. A covariate is named after its layer, so rasters keep the file's name.
+class BroughtIntoView(Graduated):
+    """The two data sets lie 500 km apart, so QGIS's own zoom to all new layers would show two dots."""
+
+    def apply(self, layer: Any) -> None:
+        super().apply(layer)
+        if utils.iface is not None:
+            canvas, box, crs = utils.iface.mapCanvas(), layer.extent().buffered(300), layer.crs()
+            QTimer.singleShot(
+                500, lambda: canvas.setReferencedExtent(QgsReferencedRectangle(box, crs)) and canvas.refresh()
+            )
+
+
+# The files to load, lowest first, and their layers' names. Meuse's covariates are named after their layers.
 LAYERS: dict[str, dict[str, tuple[str, Style | None]]] = {
     "meuse": {
-        **{f"covariates/{name}.tif": (name, None) for name in ("dist", "ffreq", "soil")},
         "area.gpkg": ("Meuse study area", None),
-        "points.gpkg": ("Meuse samples", Graduated("zinc", "risk")),
+        **{f"covariates/{name}.tif": (name, None) for name in ("dist", "ffreq", "soil")},
+        "points.gpkg": ("Meuse samples", BroughtIntoView("zinc", "risk")),
     },
     "synthetic_watershed": {
         **{f"{name}.tif": (f"synthetic {name}", None) for name in (*SPECTRA, "dem")},

@@ -15,6 +15,7 @@ PACKAGES = Choices(
     "Unset: all that are missing. One that is present is never replaced.",
     {name: package.purpose for name, package in DECLARED.items()},
     optional=True,
+    advanced=True,
 )
 INSTALLED = TextResult("INSTALLED", "Packages installed", "Comma-separated, with versions; empty if none was missing.")
 

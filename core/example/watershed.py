@@ -18,8 +18,8 @@ from ..raster.band import checked
 from .noise import fractal_noise
 
 SEED = 7
-# In the open Atlantic, where no base map can make it look like a real place.
-GRID = Grid("EPSG:32626", 500_000, 3_003_000, 10, 10, 300, 300)
+# In the North Sea, where no base map can make it look like a real place.
+GRID = Grid("EPSG:32631", 500_000, 6_103_000, 10, 10, 300, 300)
 LABEL = {"SYNTHETIC": "Generated example data. Nothing in it was measured."}
 SAMPLES, PROFILES = 220, 60
 DEPTHS = ((0, 20), (20, 50), (50, 100))
