@@ -12,8 +12,8 @@ from ..storable import require, storable
 from .base import Learner, Predictor, Settings, Trained, Training
 from .forest import MOST_ROWS_PER_TREE, Bagging, forest_options
 from .process import Process, fit_process
-from .process_covariance import Form
-from .process_inputs import Inputs, InputScaling, Warp
+from .process_covariance import BOTH, COVARIATES, PLACE, Form
+from .process_inputs import Inputs, InputScaling
 from .settings import Option
 from .trees import Forest
 
@@ -36,7 +36,6 @@ class Design:
     warp: float
 
 
-PLACE, COVARIATES, BOTH = Form(True, False), Form(False, True), Form(True, True)
 DESIGNS = (
     Design((PLACE, COVARIATES), 4.0),
     Design((PLACE, BOTH, replace(COVARIATES, smooth=True)), 0.4),
@@ -125,29 +124,25 @@ def _tree_columns(x: Floats, inputs: Inputs, guide: Floats) -> Floats:
 
 def train_ensemble(training: Training, settings: Settings) -> Trained:
     """Fit every member and weigh them. `details` holds the `members` and the `ensemble`."""
+    if not np.ptp(training.groups):  # only the inner fold of a tiny survey has one group
+        training = replace(training, groups=np.arange(len(training.y)))
     scaling = InputScaling.of(training)
     inputs, y = scaling.apply(training.x, training.xy), np.asarray(training.y, float)
-    sources = np.unique(training.sources, return_inverse=True)[1]
-    groups = training.groups if np.ptp(training.groups) else np.arange(len(y))
-
-    def fit_design(design: Design) -> tuple[Process, Floats, Floats]:
-        forms = _possible(design.forms, inputs)
-        return fit_process(inputs, y, groups, sources, forms, Warp.of(y, design.warp), training.seed)
-
     with job.stage("Fitting Gaussian processes", 0, 0.7):
-        processes, held_out, score_variances = zip(*job.parallel_map(fit_design, DESIGNS), strict=True)
+        fits = job.parallel_map(lambda design: fit_process(training, inputs, design.forms, design.warp), DESIGNS)
+        processes, held_out, score_variances = zip(*fits, strict=True)
     variances = [score_variances[0] * processes[0].warp.slope(held_out[0]) ** 2, np.zeros(len(y))]
     forests = []
     columns = _tree_columns(training.x, inputs, held_out[0])
     if columns.shape[1] > 1:
         with job.stage("Growing trees", 0.7, 1):
             for width, (share, leaf) in zip((-1, None), FORESTS, strict=True):
-                forests.append(_grow(replace(training, x=columns[:, :width], y=y, groups=groups), share, leaf))
+                forests.append(_grow(replace(training, x=columns[:, :width], y=y), share, leaf))
         held_out += tuple(forest.held_out for forest in forests)
         variances[1] = np.asarray(forests[0].held_out_variance)
 
     errors = np.column_stack(held_out) - y[:, None]
-    weights = stacking_weights(errors, len(np.unique(groups)))
+    weights = stacking_weights(errors, len(np.unique(training.groups)))
     mean, disagreement = _mix(np.array(held_out), weights)
     factors = np.mean((mean - y) ** 2) / 2 / np.array([variance.mean() or np.inf for variance in variances])
     predictors = tuple(cast(Forest, forest.predictor) for forest in forests)
@@ -157,13 +152,6 @@ def train_ensemble(training: Training, settings: Settings) -> Trained:
     )
     details = {"members": members, "ensemble": ensemble}
     return Trained(ensemble, mean, factors @ variances + disagreement, details)
-
-
-def _possible(forms: tuple[Form, ...], inputs: Inputs) -> list[Form]:
-    """What is left of these terms when there are no coordinates or no covariates."""
-    has_place, has_covariates = inputs.place.shape[1] > 0, inputs.ranks.shape[1] > 0
-    left = (Form(form.place and has_place, form.covariates and has_covariates, form.smooth) for form in forms)
-    return [form for form in dict.fromkeys(left) if form.place or form.covariates]
 
 
 def _grow(training: Training, share: float, leaf: int) -> Trained:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
-from ..libraries import scipy
 from ..storable import require, storable
-from .process_covariance import Covariance, Form, Posterior, invert
+from .base import Training
+from .process_covariance import LEAST_NOISE, Covariance, Form, Posterior, inverse_root
 from .process_inputs import Inputs, Warp
 
 MOST_IN_PATCH = 1200
@@ -19,6 +20,7 @@ HALF, BLEND = 0.6, 0.1
 MOST_IN_LIKELIHOOD = 600
 BLOCKS, BLOCK_SIZE = 5, 400
 PAIRS_AT_ONCE = 100_000
+ROOTS_KEPT = 24
 
 
 @storable
@@ -92,10 +94,10 @@ class Process:
     def variance(self, sites: Inputs) -> Floats:
         """(n,) variances of a new measurement's score."""
         variance = np.zeros(len(sites))
-        for patch in self.patches:
+        for index, patch in enumerate(self.patches):
             rows, shares = patch.share(_position(sites))
             if len(rows):
-                variance[rows] += shares * self._variance(sites.take(rows), patch)
+                variance[rows] += shares * self._variance(sites.take(rows), index)
         return variance
 
     def _correlations(self, sites: Inputs, samples: Inputs) -> Iterator[tuple[slice, list[Floats]]]:
@@ -119,29 +121,69 @@ class Process:
             mean[block] += sum(correlation @ each for correlation, each in zip(correlations, scaled, strict=True))
         return mean
 
-    def _variance(self, sites: Inputs, patch: Patch) -> Floats:
-        covariance, samples = self.covariance, self.samples.take(patch.rows)
-        # Factoring again costs less than a tile's products, and keeps memory flat however many patches there are.
-        factor = np.linalg.cholesky(covariance.among(samples, self.groups[patch.rows])[0])
-        root = scipy.linalg.lapack.dtrtri(factor.T, overwrite_c=True)[0].astype(np.float32)
+    def _between(self, sites: Inputs, samples: Inputs) -> Iterator[tuple[slice, Floats]]:
+        """The covariances with the samples, for blocks of sites."""
         lines = np.column_stack([sites.linear, np.ones(len(sites))]).astype(np.float32)
-        sample_lines = np.vstack([(covariance.linear * samples.linear).T, np.ones(len(samples))]).astype(np.float32)
-        unexplained = covariance.noise + covariance.group_effect
-        variance = 1 + sites.linear**2 @ covariance.linear + sum(term.variance for term in covariance.terms)
+        slopes = np.vstack([(self.covariance.linear * samples.linear).T, np.ones(len(samples))]).astype(np.float32)
         for block, correlations in self._correlations(sites, samples):
-            between = lines[block] @ sample_lines
-            for term, correlation in zip(covariance.terms, correlations, strict=True):
-                between += np.float32(term.variance) * correlation
-            for columns in job.blocks(len(samples), 256):
+            between = lines[block] @ slopes
+            for term, correlation in zip(self.covariance.terms, correlations, strict=True):
+                correlation *= np.float32(term.variance)
+                between += correlation
+            yield block, between
+
+    @cached_property
+    def _roots(self) -> dict[int, Floats]:
+        return {}
+
+    def _root(self, index: int) -> Floats:
+        """The upper triangle R for which R R' is the inverse of a patch's matrix. Only a few are kept at a time."""
+        root, rows = self._roots.get(index), self.patches[index].rows
+        if root is None:
+            matrix = self.covariance.among(self.samples.take(rows), self.groups[rows])[0]
+            root = np.ascontiguousarray(inverse_root(matrix), np.float32)
+            for oldest in list(self._roots)[:-ROOTS_KEPT]:
+                self._roots.pop(oldest, None)
+            self._roots[index] = root
+        return root
+
+    def _variance(self, sites: Inputs, index: int) -> Floats:
+        covariance, root = self.covariance, self._root(index)
+        variance = 1 + sites.linear**2 @ covariance.linear + sum(term.variance for term in covariance.terms)
+        for block, between in self._between(sites, self.samples.take(self.patches[index].rows)):
+            for columns in job.blocks(len(root), 256):
                 whitened = between[:, : columns.stop] @ root[: columns.stop, columns]
                 variance[block] -= np.einsum("ij,ij->i", whitened, whitened)
-        return np.maximum(variance, 0) + unexplained
+        return np.maximum(variance, 0) + covariance.noise + covariance.group_effect + LEAST_NOISE
+
+    def variance_of_sum(self, sites: Inputs, weights: Floats) -> float:
+        """The variance of a weighted sum of new measurements' scores, at up to a few thousand sites."""
+        deviations, parts = [], []
+        for index, patch in enumerate(self.patches):
+            rows, shares = patch.share(_position(sites))
+            if len(rows):
+                own, part = sites.take(rows), shares * weights[rows]
+                blocks = self._between(own, self.samples.take(patch.rows))
+                explained = sum(part[block] @ between for block, between in blocks) @ self._root(index)
+                prior = part @ self.covariance.among(own, rows)[0] @ part
+                deviations.append(np.sqrt(max(float(prior - explained @ explained), 0)))
+                parts.append(np.bincount(rows, part, len(sites)) / (np.linalg.norm(part) or 1))
+        # Two patches err alike as far as they speak for the same sites.
+        return float(np.sum((np.array(deviations) @ np.array(parts)) ** 2))
 
 
 def fit_process(
-    inputs: Inputs, y: Floats, groups: Integers, sources: Integers, forms: Sequence[Form], warp: Warp, seed: int
+    training: Training, inputs: Inputs, forms: Sequence[Form], bend: float
 ) -> tuple[Process, Floats, Floats]:
-    """The process, and for each sample the prediction and the score's variance without the sample's group."""
+    """The process, and for each sample the prediction and the score's variance without the sample's group.
+
+    `bend` is the strength of the target's `Warp`. Terms lose what the samples lack, coordinates or covariates.
+    """
+    y, groups, seed = np.asarray(training.y, float), training.groups, training.seed
+    warp, sources = Warp.of(y, bend), np.unique(training.sources, return_inverse=True)[1]
+    has_place, has_covariates = inputs.place.shape[1] > 0, inputs.ranks.shape[1] > 0
+    left = (Form(form.place and has_place, form.covariates and has_covariates, form.smooth) for form in forms)
+    forms = [form for form in dict.fromkeys(left) if form.place or form.covariates]
     scores = warp.forward(y)
     blocks = [(inputs.take(rows), scores[rows], groups[rows]) for rows in _likelihood_blocks(inputs, seed)]
     covariance = Posterior(forms, sources, blocks).most_probable()
@@ -151,7 +193,8 @@ def fit_process(
     weights, sums = [], np.zeros((3, len(y)))
     for patch in patches:
         job.checkpoint()
-        inverse = invert(covariance.among(inputs.take(patch.rows), groups[patch.rows])[0])[0]
+        root = inverse_root(covariance.among(inputs.take(patch.rows), groups[patch.rows])[0])
+        inverse = root @ root.T
         weights.append(inverse @ scores[patch.rows])
         errors, variances = _leave_groups_out(inverse, weights[-1], groups[patch.rows])
         rows, shares = patch.share(position[patch.rows])

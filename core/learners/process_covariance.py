@@ -37,6 +37,9 @@ class Form:
     smooth: bool = False
 
 
+PLACE, COVARIATES, BOTH = Form(True, False), Form(False, True), Form(True, True)
+
+
 @storable
 @dataclass(frozen=True)
 class Term:
@@ -87,12 +90,9 @@ class Covariance:
         return matrix, parts
 
 
-def invert(matrix: Floats) -> tuple[Floats, float]:
-    """The inverse of a covariance matrix, and half the logarithm of its determinant."""
-    factor = np.linalg.cholesky(matrix)
-    half_log_determinant = float(np.log(factor.diagonal()).sum())
-    root = scipy.linalg.lapack.dtrtri(factor.T, overwrite_c=True)[0]
-    return root @ root.T, half_log_determinant
+def inverse_root(matrix: Floats) -> Floats:
+    """The upper triangle R for which R R' is the inverse of a covariance matrix."""
+    return scipy.linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
 
 
 class Posterior:
@@ -161,7 +161,8 @@ class Posterior:
     ) -> float:
         matrix, parts = covariance.among(inputs, groups)
         # The cost changes by half the sum of `slope` times the change in the matrix.
-        slope, half_log_determinant = invert(matrix)
+        root = inverse_root(matrix)
+        slope = root @ root.T
         weights = slope @ scores
         slope -= np.outer(weights, weights)
         gradient[0] += covariance.noise * np.trace(slope) / 2
@@ -189,7 +190,7 @@ class Posterior:
                 by_column = by_scale[-len(term.scales) :]
                 gradient[at + 2] -= by_column.sum()
                 gradient[self.first_relevance :] += np.bincount(self.sources, by_column)
-        return float(scores @ weights) / 2 + half_log_determinant
+        return float(scores @ weights / 2 - np.log(root.diagonal()).sum())
 
     def most_probable(self) -> Covariance:
         """The covariance at the posterior's mode."""

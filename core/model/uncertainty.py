@@ -1,24 +1,29 @@
 """Prediction errors as a scale that varies from site to site, times one distribution, both from held-out errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats
 from ..learners.base import Training
 from ..libraries import scipy
 from ..storable import require, storable
+from .surroundings import Surroundings, fit_surroundings
 
 # The distribution is stored at these normal scores; the last lies at a probability of about 1 - 1e-9.
 SCORES = np.linspace(-6, 6, 241)
 NODE_COUNT = 32
-NEIGHBOURS = 16
 # The sample count at which the errors' own distribution and Student's t weigh the same.
 EVEN_WEIGHT_COUNT = 40
 # Keeps the scale above zero where a model claims to be exact, as kriging does at a sample.
 VARIANCE_FLOOR = 0.05
+# The prior standard deviation of the slope of the errors on the predictions.
+TILT = 0.07
+# Predictions with less than about this share of the errors' variance say nothing of the level.
+FLAT = 0.05
 
 # Log scale is linear in these signs of difficulty: prior mean, prior standard deviation and least value of each slope.
 SIGNS = {
@@ -33,53 +38,27 @@ SIGNS = {
 @storable
 @dataclass(frozen=True)
 class Difficulty:
-    """Measures the `SIGNS` at any site. `xy` and `sizes` are the samples' locations and relative absolute errors."""
+    """Measures the `SIGNS` at any site. `levels` are quantiles of the predictions, whose ranks span +-`contrast`."""
 
     typical_variance: float
     levels: Floats
-    xy: Floats | None
-    sizes: Floats
-    spacing: float
+    contrast: float
+    surroundings: Surroundings | None
 
-    def __post_init__(self) -> None:
-        require(self.xy is None or self.xy.shape == (len(self.sizes), 2), "the errors do not match their locations")
-
-    @cached_property
-    def _tree(self) -> Any:
-        return scipy.spatial.cKDTree(self.xy)
-
-    def signs(self, mean: Floats, variance: Floats | None, xy: Floats | None, own: Integers | None = None) -> Floats:
-        """(n, signs), near 0 at a typical site. `own` gives the samples' groups when the sites are the samples."""
-        signs = np.zeros((len(mean), len(SIGNS)), order="F")
+    def signs(self, mean: Floats, variance: Floats | None, nearby: Sequence[Floats]) -> list[Floats | float]:
+        """Each sign, near 0 at a typical site. `nearby` are the two from `Surroundings`, if there are locations."""
+        own: Floats | float = 0.0
         if variance is not None and self.typical_variance > 0:
-            signs[:, 0] = 0.5 * np.log(np.maximum(variance, 0) / self.typical_variance + VARIANCE_FLOOR)
+            own = 0.5 * np.log(np.maximum(variance, 0) / self.typical_variance + VARIANCE_FLOOR)
         # The level enters by its rank, so that a prediction beyond the samples' range cannot blow the scale up.
-        signs[:, 1] = np.interp(mean, self.levels, np.linspace(-1.7, 1.7, len(self.levels)))
-        signs[:, 2] = signs[:, 1] ** 2 - 1
-        if self.xy is not None and xy is not None:
-            signs[:, 3], signs[:, 4] = self._surroundings(xy, own)
-        return signs
-
-    def _surroundings(self, xy: Floats, own: Integers | None) -> tuple[Floats, Floats]:
-        mates = 0 if own is None else min(int(np.bincount(own).max()), 4 * NEIGHBOURS)
-        distances, rows = self._tree.query(xy, min(NEIGHBOURS + mates, len(self.sizes)))
-        if own is not None:
-            distances = np.where(own[rows] == own[:, None], np.inf, distances)
-            order = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
-            distances, rows = np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
-        found = np.isfinite(distances)
-        reach = np.where(found, distances, 0).max(axis=1, keepdims=True) + 1e-9
-        # Weights that fall to zero at the last neighbour keep the map free of seams.
-        weights = np.where(found, 1 - distances / reach, 0)
-        nearby = ((weights * self.sizes[rows]).sum(axis=1) + 2) / (weights.sum(axis=1) + 2)
-        nearest = np.where(found[:, 0], distances[:, 0], self.spacing)
-        return np.log(0.5 + 0.5 * np.minimum(nearest / self.spacing, 50)), np.log(nearby)
+        rank = np.interp(mean, self.levels, np.linspace(-self.contrast, self.contrast, len(self.levels)))
+        return [own, rank, rank**2 - self.contrast**2 / 3, *(nearby or (0.0, 0.0))]
 
 
 @storable
 @dataclass(frozen=True)
 class Uncertainty:
-    """The error at a site (truth minus prediction, in transformed units) is `spread(...)` times a random number e.
+    """The error at a site (truth minus prediction, in transformed units) is `bias` plus `spread` times a random e.
 
     `errors` holds the quantiles of e at the normal `SCORES`; its root mean square is about 1.
     """
@@ -88,13 +67,20 @@ class Uncertainty:
     slopes: Floats
     size: float
     errors: Floats
+    tilt: float
 
     def __post_init__(self) -> None:
         require(self.errors.shape == SCORES.shape and len(self.slopes) == len(SIGNS), "the uncertainty is incomplete")
 
     def spread(self, mean: Floats, variance: Floats | None, x: Floats, xy: Floats | None) -> Floats:
         """(n,) error scales: the root mean square error to expect at each site."""
-        return self.size * np.exp((self.difficulty.signs(mean, variance, xy) * self.slopes).sum(axis=1))
+        around = self.difficulty.surroundings
+        signs = self.difficulty.signs(mean, variance, () if around is None or xy is None else around.at(xy))
+        return self.size * np.exp(sum(slope * sign for slope, sign in zip(self.slopes, signs, strict=True)))
+
+    def bias(self, mean: Floats) -> Floats:
+        """(n,) errors to expect of a model whose predictions vary too little (`tilt` above 0) or too much."""
+        return self.tilt * _from_middle(mean, self.difficulty.levels)
 
     def quantile(self, probabilities: Any) -> Floats:
         """The values that e stays below with these probabilities."""
@@ -114,26 +100,36 @@ class Uncertainty:
 
 def calibrate(training: Training, predicted: Floats, variance: Floats | None) -> Uncertainty:
     """Learn the errors' scale and distribution from predictions made without each row's group."""
-    errors = training.y - predicted
+    groups = np.unique(training.groups, return_inverse=True)[1]
+    independent, levels = int(groups.max()) + 1, np.quantile(predicted, np.linspace(0, 1, 9))
+    errors, offsets = training.y - predicted, _from_middle(predicted, levels)
+    tilt = _fit_tilt(offsets, errors, independent)
+    errors = errors - tilt * offsets
     typical = float(np.abs(errors).mean())
     relative = errors / typical if typical > 0 else np.zeros(len(errors))
-    groups = np.unique(training.groups, return_inverse=True)[1]
-    difficulty = _difficulty(training.xy, predicted, variance, np.abs(relative))
-    signs = difficulty.signs(predicted, variance, training.xy, groups)
-    slopes, leverage = _fit_slopes(signs, np.abs(relative), groups.max() + 1)
+    # A flat model's held-out predictions vary only by mirroring the value left out, which no new site would do.
+    contrast = 1.7 * float(predicted.var() / (predicted.var() + FLAT * errors.var() or 1))
+    surroundings, nearby = fit_surroundings(training.xy, np.abs(relative), groups)
+    difficulty = Difficulty(0.0 if variance is None else float(np.mean(variance)), levels, contrast, surroundings)
+    signs = np.column_stack(np.broadcast_arrays(*difficulty.signs(predicted, variance, nearby)))
+    slopes, leverage = _fit_slopes(signs, np.abs(relative), independent)
     standard = relative / np.exp(signs @ slopes) * leverage
     size = float(np.sqrt(np.mean(standard**2)))
-    return Uncertainty(difficulty, slopes, size * typical, _distribution(standard / (size or 1), groups.max() + 1))
+    return Uncertainty(difficulty, slopes, size * typical, _distribution(standard / (size or 1), independent), tilt)
 
 
-def _difficulty(xy: Floats | None, predicted: Floats, variance: Floats | None, sizes: Floats) -> Difficulty:
-    levels = np.quantile(predicted, np.linspace(0, 1, 9))
-    typical_variance = 0.0 if variance is None else float(np.mean(variance))
-    places = np.empty((0, 2)) if xy is None else np.unique(xy, axis=0)
-    if len(places) < 3:
-        return Difficulty(typical_variance, levels, None, sizes[:0], 1.0)
-    spacing = float(np.median(scipy.spatial.cKDTree(places).query(places, 2)[0][:, 1]))
-    return Difficulty(typical_variance, levels, xy, sizes, spacing)
+def _from_middle(mean: Floats, levels: Floats) -> Floats:
+    return np.clip(mean, levels[0], levels[-1]) - levels[1:-1].mean()
+
+
+def _fit_tilt(offsets: Floats, errors: Floats, independent: int) -> float:
+    """The slope of the errors on the predictions, drawn towards 0 by its standard error, which allows for outliers."""
+    centred = offsets - offsets.mean()
+    if not centred.any():
+        return 0.0
+    slope = centred @ errors / (centred @ centred)
+    doubt = np.sum((centred * errors) ** 2) / (centred @ centred) ** 2 * len(errors) / independent
+    return float(slope * TILT**2 / (TILT**2 + doubt))
 
 
 def _fit_slopes(signs: Floats, sizes: Floats, independent: int) -> tuple[Floats, float]:
