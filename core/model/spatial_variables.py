@@ -27,7 +27,16 @@ PREFIX = "sv_"
 AUTOCORRELATION = ("neighbours", "moran")
 REGIONALIZATION = ("kriging", "idw", "trend", "zones")
 SURFACES = ("kriging", "idw", "trend")
-VARIABLE_KEYS = (*AUTOCORRELATION, *REGIONALIZATION, "gwr")
+VARIABLES = {
+    "neighbours": "distance-weighted mean of the nearest samples",
+    "moran": "Moran's I within three radii",
+    "kriging": "ordinary kriging",
+    "idw": "inverse distance weighting",
+    "trend": "polynomial trend surface",
+    "zones": "means of Jenks subregions",
+    "gwr": "GWR's local coefficients, prediction and interpolated residual",
+}
+VARIABLE_KEYS = tuple(VARIABLES)
 FEWEST_GROUPS = 3
 REFIT_FOLDS = 10
 SAMPLES_PER_ZONE = 4
