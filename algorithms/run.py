@@ -111,14 +111,10 @@ class Run:
             "SOILMAP_VERSION": VERSION,
             "SOILMAP_SETTINGS": json.dumps(self.settings(), ensure_ascii=False),
         }
-        cloud = bool(self.offers_flag("CLOUD_OPTIMISED"))
+        cloud = any(each.name == "CLOUD_OPTIMISED" and self[each] for each in self.algorithm.inputs)
         file = RasterFile(self[output], bands, legend, {**provenance, **(metadata or {})}, units, cloud)
         self._rasters.append((file, title, style or (Palette.of(legend) if legend else Ramp())))
         return file
-
-    def offers_flag(self, name: str) -> bool:
-        """Whether the algorithm has this switch and it is on."""
-        return any(parameter.name == name and self[parameter] for parameter in self.algorithm.inputs)
 
     def style_rasters(self) -> None:
         """Give each written raster a style file, and have it load with that style."""
@@ -134,6 +130,13 @@ class Run:
                 details.name = title
             if style is not None:
                 apply_when_loaded(details, style)
+
+    def drop(self, output: "Parameter[str]") -> None:
+        """Do without an output after all."""
+        loading = self.context.layersToLoadOnCompletion()
+        self.context.setLayersToLoadOnCompletion({key: loading[key] for key in loading if key != self[output]})
+        self._values[output.name] = ""
+        self.results.pop(output.name, None)
 
     def withdraw(self) -> None:
         """After a cancellation, ask QGIS to load none of this run's outputs."""

@@ -26,7 +26,7 @@ from qgis.PyQt.QtXml import QDomDocument
 
 from ..core import files
 from ..core.errors import InputError
-from ..core.raster import Stack, open_bands
+from ..core.raster import Stack, open_written
 from ..core.report.colours import RAMPS, class_colours, stretch
 
 
@@ -59,7 +59,7 @@ class _RasterStyle:
         root.setAttribute("styleCategories", "Symbology")
         document.appendChild(root).appendChild(pipe)
         try:
-            self.renderer(files.readable(path)).writeXml(document, pipe)
+            self.renderer(Path(path)).writeXml(document, pipe)
             sidecar = Path(path).with_suffix(".qml")
             if not sidecar.exists() or b"rasterrenderer" in sidecar.read_bytes():  # else a vector layer's, of one name
                 files.staged(sidecar).write_text(document.toString(), encoding="utf-8")
@@ -80,7 +80,7 @@ class Ramp(_RasterStyle):
         if self.limits:
             low, high = self.limits
         else:
-            values = Stack.of([open_bands(path)[self.band - 1]]).preview(300)[0]
+            values = Stack.of([open_written(path)[self.band - 1]]).preview(300)[0]
             low, high = stretch(values, centred=self.name == "diverging")
         colours = [QColor(colour) for colour in RAMPS[self.name]]
         shares = np.linspace(0, 1, len(colours)).tolist()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .arrays import Array, Flags, Floats, Integers
+from .errors import InputError
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ class Samples:
     def with_columns(self, columns: Mapping[str, Array]) -> "Samples":
         """The same samples with other covariates."""
         return replace(self, sites=Sites(self.sites.xy, columns))
+
+
+def located(xy: Floats | None) -> Floats:
+    """The locations, for a method that cannot do without."""
+    if xy is None:
+        raise InputError("This method needs the rows' locations. For a table, set X_FIELD, Y_FIELD and SAMPLE_CRS.")
+    return xy
 
 
 def location_ids(xy: Floats) -> Integers:

@@ -8,12 +8,14 @@ import numpy as np
 
 from .. import job
 from ..arrays import Array, Floats, Integers
+from ..storable import storable
 
 Settings = Mapping[str, Any]
 
 INNER_FOLDS = 5
 
 
+@storable
 @dataclass(frozen=True)
 class Training:
     """The numbers that a learner sees.

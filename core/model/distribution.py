@@ -66,3 +66,14 @@ class Distribution:
         with np.errstate(divide="ignore", invalid="ignore"):
             above = np.where(self.scale > 0, 1 - self.uncertainty.cdf(gap / self.scale), gap < 0)
         return np.where(limit < self.transform.minimum, 1, np.where(limit >= self.transform.maximum, 0, above))
+
+    def rank(self, observed: Floats, censored: Flags) -> Floats:
+        """The probability of a value at most the one observed.
+
+        A value on a bound or below a limit stands for a range of ranks, and takes the one nearest the middle.
+        """
+        gap = self.transform.forward(observed) - self.centre
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ranks = np.where(gap == 0, 0.5, self.uncertainty.cdf(gap / self.scale))
+        ranks = np.where(censored | (observed <= self.transform.minimum), np.minimum(ranks, 0.5), ranks)
+        return np.where(observed >= self.transform.maximum, np.maximum(ranks, 0.5), ranks)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..data import Samples, Sites
+from ..data import Samples, Sites, located
 from ..errors import InputError
 from ..learners.base import Learner, Training
 from ..storable import storable
@@ -35,7 +35,9 @@ class Features:
     def matrix(self, sites: Sites, counts: Counter[str] | None = None) -> Floats:
         """(n, columns) at new sites. The samples' own rows are cross-fitted instead: see `fit_features`."""
         x = self.encoding.apply(sites, counts)
-        return x if self.variables is None else np.vstack([x.T, self.variables.compute(x, sites.xy).T]).T
+        if self.variables is None:
+            return x
+        return np.vstack([x.T, self.variables.compute(x, located(sites.xy)).T]).T
 
 
 def encoded(encoding: Encoding, samples: Samples, y: Array, seed: int, class_count: int = 0) -> Training:
@@ -48,8 +50,8 @@ def fit_features(
     recipe: Recipe, learner: Learner, samples: Samples, y: Array, class_count: int = 0
 ) -> tuple[Features, Training, Selection | None]:
     """Encode, select and add the spatial variables. `y` is the transformed target, or class numbers."""
-    if samples.sites.xy is None and (learner.needs_coordinates or recipe.spatial_variables or recipe.kriging):
-        raise InputError("This method needs the samples' locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
+    if learner.needs_coordinates or recipe.spatial_variables or recipe.kriging:
+        located(samples.sites.xy)
     if learner.needs_covariates and not samples.sites.columns and not recipe.spatial_variables:
         raise InputError(f"{learner.title} needs COVARIATES or COVARIATE_FIELDS. Without any, use kriging.")
     encoding = fit_encoding(samples, recipe.log_covariates)
@@ -61,7 +63,13 @@ def fit_features(
         training = encoded(encoding, samples, y, recipe.seed, class_count)
     if not recipe.spatial_variables:
         return Features(encoding), training, selection
-    variables, cross_fitted = fit_variables(recipe.spatial_variables, training, recipe.variable_settings)
-    features = Features(encoding, variables)
-    x = np.column_stack([training.x, cross_fitted])
-    return features, replace(training, x=x, names=features.names, sources=features.sources), selection
+    variables = fit_variables(recipe.spatial_variables, training, recipe.variable_settings)
+    return *with_variables(encoding, training, *variables), selection
+
+
+def with_variables(
+    encoding: Encoding, training: Training, variables: SpatialVariables, cross_fitted: Floats
+) -> tuple[Features, Training]:
+    """Add spatial variables, and their values at the training rows."""
+    features, x = Features(encoding, variables), np.column_stack([training.x, cross_fitted])
+    return features, replace(training, x=x, names=features.names, sources=features.sources)

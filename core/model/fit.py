@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import job
 from ..arrays import Floats
-from ..data import Samples, Sites
+from ..data import Samples, Sites, located
 from ..errors import InputError
 from ..learners.base import Predictor, Training, cross_fit
 from ..learners.catalogue import find_learner
@@ -19,7 +19,7 @@ from .applicability import Applicability
 from .censoring import impute
 from .distribution import Distribution
 from .encoding import fit_encoding
-from .features import Features, encoded, fit_features
+from .features import Features, encoded, fit_features, with_variables
 from .products import Mappable, Produced, Product, Request
 from .recipe import Recipe
 from .selection import Selection
@@ -37,7 +37,6 @@ OUTSIDE = "lie outside the area of applicability"
 class Findings:
     """What a fit learnt on the way, for reports. `held_out` and `held_out_variance` are on the model's scale."""
 
-    training: Training
     held_out: Floats
     held_out_variance: Floats | None
     details: Mapping[str, Any]
@@ -59,6 +58,7 @@ class Model(Mappable):
     predictor: Predictor | None
     kriging: Kriging | None
     uncertainty: Uncertainty
+    training: Training
     typical_variance: float = 0.0
     applicability: Applicability | None = None
     findings: Findings | None = field(default=None, metadata=NOT_SAVED)
@@ -76,24 +76,24 @@ class Model(Mappable):
 
     def estimate(self, x: Floats, xy: Floats | None, variance: bool = False) -> tuple[Floats, Floats | None]:
         """The prediction on the model's scale from `features.matrix`, and if wanted its uncalibrated variance."""
-        if self.predictor is None:
-            return self._kriged(x, xy, variance)
-        mean, own = self.predictor.predict_with_variance(x, xy) if variance else (self.predictor.predict(x, xy), None)
+        mean: Floats | float = 0.0
+        own = None
+        if self.predictor is not None:
+            mean, own = (
+                self.predictor.predict_with_variance(x, xy) if variance else (self.predictor.predict(x, xy), None)
+            )
         if self.kriging is None:
-            return mean, own
-        residual, kriged = self._kriged(None, xy, variance)
-        return mean + residual, _joint_variance(kriged, own, self.typical_variance)
+            return np.asarray(mean), own
+        kriged, kriging_variance = self.kriging.predict(located(xy), x, variance)
+        return mean + kriged, _joint_variance(kriging_variance, own, self.typical_variance)
 
-    def _kriged(self, drift: Floats | None, xy: Floats | None, variance: bool) -> tuple[Floats, Floats | None]:
-        if self.kriging is None or xy is None:
-            raise InputError("This model kriges, so it needs locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
-        return self.kriging.predict(xy, drift, variance)
+    def distribution(self, sites: Sites, spread: bool = True, counts: Counter[str] | None = None) -> Distribution:
+        """The value at each site. Without `spread`, only its mean may be asked for. Special cases go in `counts`."""
+        return self._distribution(self.features.matrix(sites, counts), sites.xy, spread, counts)
 
-    def distribution(self, sites: Sites, spread: bool = True) -> Distribution:
-        """The value at each site. Without `spread`, only its mean may be asked for."""
-        return self._distribution(self.features.matrix(sites), sites.xy, spread)
-
-    def _distribution(self, x: Floats, xy: Floats | None, spread: bool) -> Distribution:
+    def _distribution(self, x: Floats, xy: Floats | None, spread: bool, counts: Counter[str] | None) -> Distribution:
+        if counts is not None and self.predictor is not None:
+            counts.update(self.predictor.count_special(x, xy))
         spread = spread or self.transform.kind != "none"  # the mean of a back-transform depends on it
         centre, variance = self.estimate(x, xy, spread)
         centre = np.asarray(centre, float)
@@ -121,10 +121,9 @@ class Model(Mappable):
             counts[OUTSIDE] = int((index > self.applicability.threshold).sum())
         if wanted == {"applicability"}:
             return Produced(values, counts)
-        belief = self._distribution(x, sites.xy, spread=bool(wanted - {"prediction", "applicability"}))
+        belief = self._distribution(x, sites.xy, bool(wanted - {"prediction", "applicability"}), counts)
         values["prediction"] = belief.mean[None]
         counts[CLIPPED] = int(belief.clipped.sum())
-        counts.update(self.predictor.count_special(x, sites.xy) if self.predictor else {})
         if "uncertainty" in wanted:
             values["uncertainty"] = np.array([belief.sd, *belief.interval(request.confidence)])
         if "median" in wanted:
@@ -133,23 +132,29 @@ class Model(Mappable):
             values["exceedance"] = belief.exceedance(request.threshold)[None]
         return Produced(values, counts)
 
-    def rebuilt(self, samples: Samples) -> "Model":
-        """The model for another region: its spatial variables and kriged residuals come from that region's samples."""
+    def training_of(self, samples: Samples) -> tuple[Features, Training]:
+        """Other samples as this model's training data, with the spatial variables built anew from them."""
         y = self.transform.forward(_completed(samples, self.recipe.seed))
         if not np.isfinite(y).all():
-            raise InputError(f"Some of the new samples lie beyond what the {self.transform.kind} transform can take.")
+            raise InputError(
+                f"Some of the samples lie beyond what the model's {self.transform.kind} transform can take."
+            )
         training = encoded(self.features.encoding, samples, y, self.recipe.seed)
-        features, x, kriging = self.features, training.x, self.kriging
-        if features.variables is not None:
-            variables, cross_fitted = features.variables.refitted(training)
-            features, x = replace(features, variables=variables), np.column_stack([x, cross_fitted])
+        if self.features.variables is None:
+            return self.features, training
+        return with_variables(self.features.encoding, training, *self.features.variables.refitted(training))
+
+    def rebuilt(self, samples: Samples) -> "Model":
+        """The model for another region: its spatial variables and kriged residuals come from that region's samples."""
+        features, training = self.training_of(samples)
+        x, y, kriging = training.x, training.y, self.kriging
         if self.recipe.kriging is not None and training.xy is not None:
             if self.predictor is None:
                 kriging = fit_kriging(training.xy, y, self.recipe.kriging, x)
             else:
                 residuals = y - self.predictor.predict(x, training.xy)
                 kriging = fit_kriging(training.xy, residuals, self.recipe.kriging, local_mean=False)
-        return replace(self, features=features, kriging=kriging)
+        return replace(self, features=features, kriging=kriging, training=training)
 
 
 def _joint_variance(kriged: Floats | None, own: Floats | None, typical: float) -> Floats | None:
@@ -177,6 +182,7 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
         )
         predictor, kriging, tuned, typical = None, None, None, 0.0
         details: Mapping[str, Any] = {}
+        variance: Floats | None
         if recipe.kriging is not None and training.xy is not None and recipe.learner in TREND_LEARNERS:
             drift = training.x if recipe.learner == "linear" else None
             kriging = fit_kriging(training.xy, training.y, recipe.kriging, drift)
@@ -187,9 +193,10 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
             settings = tuned.settings if tuned else recipe.settings
             trained = learner.train(training, settings)
             predictor, details = trained.predictor, trained.details
-            held_out, variance = (trained.held_out, trained.held_out_variance)
-            if held_out is None:
+            if trained.held_out is None:
                 held_out, variance = cross_fit(learner.train, training, settings)
+            else:
+                held_out, variance = trained.held_out, trained.held_out_variance
             if recipe.kriging is not None and training.xy is not None:
                 # In-sample residuals would be far too small: a forest all but repeats its training targets.
                 kriging = fit_kriging(training.xy, training.y - held_out, recipe.kriging, local_mean=False)
@@ -197,5 +204,5 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
                 typical = 0.0 if variance is None else float(variance.mean())
                 held_out, variance = held_out + residuals, _joint_variance(kriged, variance, typical)
         uncertainty = calibrate(training, held_out, variance)
-    findings = Findings(training, held_out, variance, details, selection, tuned)
-    return Model(recipe, transform, features, predictor, kriging, uncertainty, typical, None, findings)
+    findings = Findings(held_out, variance, details, selection, tuned)
+    return Model(recipe, transform, features, predictor, kriging, uncertainty, training, typical, None, findings)

@@ -17,6 +17,7 @@ from .products import Mappable, Produced, Request
 
 # A model sees squares of cells: compact, so that neighbours share work, and small enough for the processor's cache.
 SQUARE = 128
+PREVIEW_SIDE = 300
 MAPPED = "were mapped"
 
 
@@ -49,7 +50,8 @@ class ModelTiles:
             rows, columns = np.nonzero(chosen)
             if not len(rows):
                 return Counter()
-            xy = self.frame and grid.centres_in_metres(rows + square[0].start, columns + square[1].start, self.frame)
+            rows, columns = rows + square[0].start, columns + square[1].start
+            xy = grid.centres_in_metres(rows, columns, self.frame) if self.frame else None
             sites = Sites(xy, {name: bands[name][square][chosen] for name in self.model.covariates})
             produced = self.model.produce(sites, self.request)
             for key, output in zip(self.request.products, outputs, strict=True):
@@ -85,14 +87,12 @@ def map_model(
     return counts
 
 
-def preview_model(
-    model: Mappable, frame: Frame | None, stack: Stack, request: Request
-) -> tuple[dict[str, Floats], Grid]:
-    """The requested products on a coarse grid, for a report."""
-    values, grid = stack.preview(300)
+def preview_model(model: Mappable, frame: Frame | None, stack: Stack, request: Request) -> dict[str, Floats]:
+    """The requested products on `stack.grid.coarsened(PREVIEW_SIDE)`, for a report."""
+    values, grid = stack.preview(PREVIEW_SIDE)
     inside = Stack((), grid, stack.outline).inside(grid.whole)
     outputs = ModelTiles(model, frame, request).on(grid, dict(zip(stack.names, values, strict=True)), inside, Counter())
-    return dict(zip(request.products, outputs, strict=True)), grid
+    return dict(zip(request.products, outputs, strict=True))
 
 
 def produce_at(model: Mappable, sites: Sites, request: Request) -> Produced:

@@ -1,6 +1,6 @@
 """Grids, aligned stacks of bands and the tile loop: the only raster input and output."""
 
-from .band import Band, find_band, open_bands, with_unique_names
+from .band import Band, find_band, open_bands, open_written, with_unique_names
 from .crs import Frame
 from .grid import Grid, Window
 from .outline import Outline
@@ -20,6 +20,7 @@ __all__ = [
     "find_band",
     "map_tiles",
     "open_bands",
+    "open_written",
     "with_unique_names",
     "write_raster",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import files
 from ..arrays import Array, Floats
 from ..errors import InputError, listing
 from ..libraries import osgeo
@@ -122,6 +123,16 @@ def open_bands(path: str | Path, layer: str | None = None, crs: str | None = Non
     crs = crs or dataset.GetProjection()
     if not crs:
         raise InputError(f"The raster '{layer}' has no CRS. Assign one in its layer properties, or in the file.")
+    return _bands(dataset, str(path), layer, crs)
+
+
+def open_written(path: str | Path) -> list[Band]:
+    """The bands of an output of this run, which has no CRS where the samples had none."""
+    dataset = open_dataset(str(files.readable(path)), Path(path).stem)
+    return _bands(dataset, str(files.readable(path)), Path(path).stem, dataset.GetProjection())
+
+
+def _bands(dataset: Any, path: str, layer: str, crs: str) -> list[Band]:
     if dataset.RasterCount == 0:
         raise InputError(f"The raster '{layer}' has no bands of its own. Load one of its sub-datasets.")
     geotransform, size = tuple(dataset.GetGeoTransform()), (dataset.RasterYSize, dataset.RasterXSize)
@@ -135,7 +146,7 @@ def open_bands(path: str | Path, layer: str | None = None, crs: str | None = Non
         dtype = np.dtype(osgeo.gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
         bands.append(
             Band(
-                path=str(path),
+                path=path,
                 index=index,
                 name=description or (layer if index == 1 else f"{layer}_b{index}"),
                 layer=layer,

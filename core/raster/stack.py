@@ -1,7 +1,7 @@
 """Bands read through one grid. Samples and maps both read a stack, so both see the same values."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -144,7 +144,7 @@ class Stack:
             for across in job.blocks(self.grid.width, columns)
         ]
 
-    def scan(self, function: Callable[[Floats], Result]) -> Iterator[Result]:
+    def scan(self, function: Callable[[Floats], Result]) -> Generator[Result, None, None]:
         """`function` of each tile's values, in order: a pass over the stack in bounded memory."""
         return job.parallel_map(lambda window: function(self.read(window)), self.tiles())
 

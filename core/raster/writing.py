@@ -116,8 +116,21 @@ class Writer:
             gdal.GetDriverByName("GTiff").Delete(str(self._path))
 
     def _add_overviews(self) -> None:
+        """Thin each level from the one before. GDAL's own pass would keep every block, up to 5 % of the memory."""
         levels = math.ceil(math.log2(max(self._grid.width, self._grid.height) / BLOCK))
-        self._dataset.BuildOverviews("NEAREST", [2**level for level in range(2, levels + 1)], callback=_keep_going)
+        self._dataset.BuildOverviews("NONE", [2**level for level in range(2, levels + 1)])
+        for band in map(self._dataset.GetRasterBand, range(1, len(self._file.bands) + 1)):
+            source, step = band, 4
+            for overview in map(band.GetOverview, range(band.GetOverviewCount())):
+                for rows in job.blocks(source.YSize, step * BLOCK):
+                    for columns in job.blocks(source.XSize, 4 * step * BLOCK):
+                        job.checkpoint()
+                        size = columns.stop - columns.start, rows.stop - rows.start
+                        values = source.ReadAsArray(columns.start, rows.start, *size)
+                        overview.WriteArray(values[::step, ::step], columns.start // step, rows.start // step)
+                        overview.FlushCache()
+                        source.FlushCache()
+                source, step = overview, 2
 
     def close(self) -> None:
         """Let go of the file, finished or not."""

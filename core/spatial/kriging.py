@@ -111,6 +111,8 @@ class Kriging:
         group = np.unique(group, return_inverse=True)[1]
         if group.max() == 0:
             raise InputError("All samples lie in one place or one group, so that none can be predicted from others.")
+        mean: Floats
+        variance: Floats
         if self.variogram.partial_sill and isinstance(self._solver, GlobalSolver):
             errors, relative = self._solver.leave_groups_out(group, self.covariance)
             mean, variance = self.values - errors, relative * self.variogram.sill

@@ -88,14 +88,14 @@ class FoldNote:
     details: Mapping[str, Any]
     importance: Mapping[str, float]
     rows: int
+    ranks: Floats
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """Held-out predictions of a numeric property, in the target's units.
 
-    `held_out.values` has `predicted`, `sd`, `lower`, `upper`, `exceedance` if there is a threshold, and `limits`: the
-    lower and upper ends of the intervals at each of `LEVELS`.
+    `held_out.values` has `predicted`, `sd`, `lower`, `upper`, and `exceedance` if there is a threshold.
     """
 
     held_out: HeldOut
@@ -109,10 +109,9 @@ class Evaluation:
     def scores(self) -> dict[str, float]:
         return score(self.observed, self.predicted, self.held_out.values["lower"], self.held_out.values["upper"])
 
-    def coverage(self) -> Floats:
-        """The share of observations inside their interval at each of `LEVELS`."""
-        lower, upper = self.held_out.values["limits"]
-        return ((self.observed >= lower) & (self.observed <= upper)).mean(axis=-1)
+    def ranks(self) -> Floats:
+        """For each held-out row, fold by fold, the probability that its model gave to a value at most the observed."""
+        return np.concatenate([note.ranks for note in self.held_out.notes])
 
     def importance(self) -> dict[str, float]:
         """For each covariate, how much the RMSE rises when it is scrambled; empty unless it was asked for."""
@@ -123,7 +122,6 @@ class Evaluation:
         return {name: float(np.sqrt(max(rmse**2 + rise, 0)) - rmse) for name, rise in rises.items()}
 
 
-LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 MOST_SCRAMBLED = 100  # covariates
 SCRAMBLED_ROWS = 200  # in each fold
 
@@ -134,17 +132,20 @@ def observed_values(samples: Samples) -> Floats:
 
 
 def evaluate(
-    recipe: Recipe, samples: Samples, folds: Folds, request: Request | None = None, importance: bool = False
+    recipe: Recipe, samples: Samples, folds: Folds, request: Request | None = None, explain: bool = False
 ) -> Evaluation:
-    """Cross-validate a recipe."""
+    """Cross-validate a recipe. With `explain`, also find what `importance` and `ranks` need."""
     wanted = request or Request()
 
     def predict(model: Model, sites: Sites) -> dict[str, Array]:
         return _summary(model.distribution(sites), wanted)
 
     def inspect(model: Model, training: Samples, held: Samples) -> FoldNote:
-        rises = _scrambling_cost(model, training, held) if importance else {}
-        return FoldNote(model.findings.details if model.findings else {}, rises, len(held))
+        details = model.findings.details if model.findings else {}
+        if not explain:
+            return FoldNote(details, {}, len(held), np.empty(0))
+        ranks = model.distribution(held.sites).rank(held.target, held.censored)
+        return FoldNote(details, _scrambling_cost(model, training, held), len(held), ranks)
 
     held_out = cross_validate(partial(fit, recipe), samples, folds, predict, inspect)
     return Evaluation(held_out, observed_values(folds.tested(samples))[held_out.rows])
@@ -152,8 +153,7 @@ def evaluate(
 
 def _summary(belief: Distribution, request: Request) -> dict[str, Array]:
     lower, upper = belief.interval(request.confidence)
-    limits = np.array([belief.interval(level) for level in LEVELS]).transpose(1, 0, 2)
-    values = {"predicted": belief.mean, "sd": belief.sd, "lower": lower, "upper": upper, "limits": limits}
+    values = {"predicted": belief.mean, "sd": belief.sd, "lower": lower, "upper": upper}
     return values if request.threshold is None else values | {"exceedance": belief.exceedance(request.threshold)}
 
 
@@ -161,11 +161,11 @@ def _scrambling_cost(model: Model, training: Samples, held: Samples) -> dict[str
     """Give held-out rows the values of random training rows, one feature at a time, and see the error rise."""
     sources = np.array(model.features.sources)
     names = list(dict.fromkeys(model.features.sources))
-    if not 0 < len(names) <= MOST_SCRAMBLED or model.findings is None:
+    if not 0 < len(names) <= MOST_SCRAMBLED:
         return {}
     random = np.random.default_rng(model.recipe.seed)
     held = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
-    donors = model.findings.training.x[random.integers(len(training), size=len(held))]
+    donors = model.training.x[random.integers(len(training), size=len(held))]
     x = model.features.matrix(held.sites)
     stacked = np.vstack([x, *(np.where(sources == name, donors, x) for name in names)])
     xy = None if held.sites.xy is None else np.tile(held.sites.xy, (len(names) + 1, 1))

@@ -1,5 +1,7 @@
 """Scores of held-out predictions of a numeric property."""
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Floats
@@ -22,7 +24,7 @@ def score(
 ) -> dict[str, float]:
     """All of `METRICS`, pooled over the rows; NaN where one is undefined."""
 
-    def ratio(numerator: float, denominator: float) -> float:
+    def ratio(numerator: Any, denominator: Any) -> float:
         return float(numerator / denominator) if denominator > 0 else np.nan
 
     errors = predicted - observed

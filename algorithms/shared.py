@@ -1,0 +1,290 @@
+"""The parameters that modelling algorithms share, in groups that each read back as one object of the core."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..core import job
+from ..core.errors import InputError
+from ..core.model.products import DEFAULT_CONFIDENCE, Request
+from ..core.model.recipe import DEFAULT_SEED, Recipe
+from ..core.model.transforms import TRANSFORMS
+from ..core.raster import Band
+from ..core.raster.crs import is_geographic
+from ..core.spatial.kriging import ALL_SAMPLES_UP_TO, DEFAULT_NEIGHBOURS
+from ..core.spatial.variogram import SHAPES, KrigingSettings
+from ..core.survey.assembly import Survey, TargetSettings, assemble
+from ..core.survey.covariates import CovariateSettings, named
+from ..core.survey.placement import GridSettings, map_points
+from ..core.tables.table import Table
+from ..core.validation.folds import SCHEMES, Folds, FoldSettings, make_folds
+from .layers import Covariates, Extent, Polygons, Raster, Source
+from .outputs import RasterOutput
+from .parameters import Choice, Crs, Field, Fields, Flag, Integer, Names, Number, OptionalInteger, OptionalNumber, Text
+from .run import Run
+from .tables import read_table
+
+EXTRA: dict[str, Any] = {"optional": True, "advanced": True}
+
+INPUT = Source("INPUT", "Samples", "A layer of soil samples, or a table such as a CSV file.")
+TARGET = Field("TARGET", "Property to map", "The field that holds the measured values.")
+X_FIELD = Field("X_FIELD", "X field", "Easting or longitude, for a table without geometry.", **EXTRA)
+Y_FIELD = Field("Y_FIELD", "Y field", "Northing or latitude, for a table without geometry.", **EXTRA)
+SAMPLE_CRS = Crs("SAMPLE_CRS", "CRS of X and Y", "The CRS of those fields, or of a layer that has none.", **EXTRA)
+LOCATION = (X_FIELD, Y_FIELD, SAMPLE_CRS)
+GROUP_FIELD = Field(
+    "GROUP_FIELD", "Group field", "Rows that stay together in every split, such as the horizons of a profile. "
+    "Rows at one location always do.", **EXTRA,
+)  # fmt: skip
+
+COVARIATES = Covariates(
+    "COVARIATES", "Covariate rasters", "Each band is a covariate, named by its description or else by its layer. "
+    "Grids and CRSs may differ.", optional=True,
+)  # fmt: skip
+CATEGORICAL = Names(
+    "CATEGORICAL", "Covariates that are classes", "Comma-separated names of covariates whose numbers are class codes. "
+    "Text fields, rasters with a palette and integer rasters of at most 12 values are classes anyway.", optional=True,
+)  # fmt: skip
+COVARIATE_FIELDS = Fields(
+    "COVARIATE_FIELDS", "Covariate fields", "Covariates held in the table, such as laboratory values. They serve "
+    "validation and prediction at points; a map needs rasters.", **EXTRA,
+)  # fmt: skip
+CONTINUOUS = Names(
+    "CONTINUOUS",
+    "Covariates that are not classes",
+    "Comma-separated names of covariates that would be taken as classes but hold measurements.",
+    **EXTRA,
+)
+LOG_COVARIATES = Names(
+    "LOG_COVARIATES",
+    "Covariates to take the logarithm of",
+    "Comma-separated names. Zeros become half the least positive value.",
+    **EXTRA,
+)
+COVARIATE_OPTIONS = (COVARIATE_FIELDS, CONTINUOUS, LOG_COVARIATES)
+
+TRANSFORM = Choice(
+    "TRANSFORM",
+    "Transform",
+    "The scale to model on. Results are always in the property's own units.",
+    TRANSFORMS,
+    default="none",
+    advanced=True,
+)
+MINIMUM = OptionalNumber(
+    "MINIMUM", "Least possible value", "Unset, it is 0 where no sample is negative.", advanced=True
+)
+MAXIMUM = OptionalNumber(
+    "MAXIMUM", "Greatest possible value", "Such as 100 for per cent. The logit transform needs it.", advanced=True
+)
+BOUNDS = (MINIMUM, MAXIMUM)
+
+VARIOGRAM = Choice(
+    "VARIOGRAM", "Variogram shape", "Whatever is left unset below is fitted by restricted maximum likelihood.",
+    {"auto": "the most likely of exponential, spherical and matern"} | {key: shape.about for key, shape in SHAPES.items()},
+    default="auto", advanced=True,
+)  # fmt: skip
+NUGGET = OptionalNumber("NUGGET", "Nugget", "Held fixed if given, on the transformed scale.", minimum=0, advanced=True)
+PARTIAL_SILL = OptionalNumber(
+    "PARTIAL_SILL", "Partial sill", "The sill less the nugget. Held fixed if given.", minimum=0, advanced=True
+)
+RANGE = OptionalNumber(
+    "RANGE",
+    "Range (m)",
+    "The range parameter as in gstat, along the major axis. Held fixed if given.",
+    minimum=0,
+    advanced=True,
+)
+ANISOTROPY = Flag(
+    "ANISOTROPY",
+    "Fit anisotropy",
+    "Let the range depend on direction, if the samples bear that out.",
+    default=False,
+    advanced=True,
+)
+ANISOTROPY_ANGLE = OptionalNumber(
+    "ANISOTROPY_ANGLE",
+    "Direction of the major axis",
+    "Degrees clockwise from north. Held fixed if given, with the ratio.",
+    advanced=True,
+)
+ANISOTROPY_RATIO = OptionalNumber(
+    "ANISOTROPY_RATIO",
+    "Minor over major range",
+    "Above 0 and up to 1. Held fixed if given, with the direction.",
+    minimum=0,
+    maximum=1,
+    advanced=True,
+)
+NEIGHBOURS = OptionalInteger(
+    "NEIGHBOURS", "Nearest samples to krige from", f"0 is all. Unset: all up to {ALL_SAMPLES_UP_TO} samples, else the "
+    f"nearest {DEFAULT_NEIGHBOURS}.", minimum=0, advanced=True,
+)  # fmt: skip
+VARIOGRAM_OPTIONS = (VARIOGRAM, NUGGET, PARTIAL_SILL, RANGE, ANISOTROPY, ANISOTROPY_ANGLE, ANISOTROPY_RATIO)
+KRIGING_OPTIONS = (*VARIOGRAM_OPTIONS, NEIGHBOURS)
+
+VALIDATION = Choice(
+    "VALIDATION",
+    "Validation",
+    "How samples are held out. Everything is refitted in each fold.",
+    SCHEMES,
+    default="auto",
+    advanced=True,
+)
+FOLDS = OptionalInteger("FOLDS", "Number of folds", "Unset: 10, or 5 above 500 samples.", minimum=2, advanced=True)
+FOLD_FIELD = Field(
+    "FOLD_FIELD", "Fold field", "Each value is held out in turn. Rows where it is empty only train.", **EXTRA
+)
+STRATIFY_BY = Text("STRATIFY_BY", "Stratify by", "The name of a covariate or field. Unset, the target.", **EXTRA)
+BLOCK_SIZE = OptionalNumber(
+    "BLOCK_SIZE", "Block size (m)", "For block validation. Unset, about three blocks a fold.", minimum=0, advanced=True
+)
+HOLDOUT_SHARE = Number(
+    "HOLDOUT_SHARE", "Hold-out share (%)", "For hold-out validation.", default=20, minimum=1, maximum=90, advanced=True
+)
+VALIDATION_INPUT = Source(
+    "VALIDATION_INPUT", "Independent samples", "A layer with the same fields, used only for scoring.", **EXTRA
+)
+SEED = Integer(
+    "SEED",
+    "Random seed",
+    "The same seed gives the same result.",
+    default=DEFAULT_SEED,
+    minimum=0,
+    maximum=2**31 - 1,
+    advanced=True,
+)
+VALIDATION_OPTIONS = (VALIDATION, FOLDS, FOLD_FIELD, STRATIFY_BY, BLOCK_SIZE, HOLDOUT_SHARE, VALIDATION_INPUT, SEED)
+
+MASK = Polygons(
+    "MASK",
+    "Area to map",
+    "Polygons. Cells whose centres lie outside are nodata; samples outside are still used.",
+    optional=True,
+)
+TEMPLATE = Raster(
+    "TEMPLATE", "Template grid", "A raster whose grid and CRS the map takes. Unset, the finest covariate's.", **EXTRA
+)
+EXTENT = Extent(
+    "EXTENT", "Extent", "Unset: where all covariates overlap, else around the mask or the samples.", **EXTRA
+)
+CELL_SIZE = OptionalNumber(
+    "CELL_SIZE",
+    "Cell size",
+    "In the map's units. On a map in degrees, 1 or more is taken as metres.",
+    minimum=0,
+    advanced=True,
+)
+CLOUD_OPTIMISED = Flag(
+    "CLOUD_OPTIMISED",
+    "Cloud-optimised GeoTIFF",
+    "Lay the rasters out for reading over a network.",
+    default=False,
+    advanced=True,
+)
+GRID_OPTIONS = (TEMPLATE, EXTENT, CELL_SIZE, CLOUD_OPTIMISED)
+
+CONFIDENCE = Number(
+    "CONFIDENCE",
+    "Interval level (%)",
+    "The share of true values that should lie between lower and upper.",
+    default=DEFAULT_CONFIDENCE,
+    minimum=1,
+    maximum=99.9,
+    advanced=True,
+)
+THRESHOLD = OptionalNumber(
+    "THRESHOLD", "Threshold", "A limit such as a clean-up value, for the probability of exceeding it.", advanced=True
+)
+
+
+def read_located(run: Run, source: Source = INPUT, fields: Sequence[str] | None = None) -> Table:
+    """A table, placed by the X and Y fields where those are given. `fields` are the others to read; None is all."""
+    x, y, crs = run.get(X_FIELD) or "", run.get(Y_FIELD) or "", run.get(SAMPLE_CRS) or ""
+    wanted = None if fields is None else [name for name in (*fields, x, y) if name]
+    table = read_table(run, source.name, wanted if source is INPUT else None)
+    if source is not INPUT and table.xy is not None:
+        return table if table.crs else replace(table, crs=crs)
+    if x or y:
+        return table.located(x, y, crs or table.crs)
+    if table.xy is None and (crs or run.get(COVARIATES)):
+        table = read_table(run, source.name)
+        if found := table.coordinate_fields(degrees=not crs or is_geographic(crs)) or table.coordinate_fields(False):
+            job.log(f"'{table.name}' is placed by its fields '{found[0]}' and '{found[1]}'.")
+            return table.located(*found, crs)
+    return replace(table, crs=crs) if crs and table.xy is not None else table
+
+
+def read_grid(run: Run) -> GridSettings:
+    template = run.get(TEMPLATE)
+    return GridSettings(template[0].grid if template else None, run.get(EXTENT), run.get(CELL_SIZE), run.get(MASK))
+
+
+def read_survey(run: Run, target: TargetSettings | None = None, bands: Sequence[Band] | None = None) -> Survey:
+    """The samples with their covariates. Parameters that the algorithm does not have count as unset.
+
+    `target` defaults to the numeric TARGET, and `bands` to COVARIATES.
+    """
+    target = target or TargetSettings([run[TARGET]], minimum=run.get(MINIMUM), maximum=run.get(MAXIMUM))
+    target = replace(target, group_field=run.get(GROUP_FIELD) or "")
+    fields = run.get(COVARIATE_FIELDS) or ()
+    needed = [*target.fields, *fields, target.group_field, run.get(FOLD_FIELD) or ""]
+    everything = run.get(STRATIFY_BY) or any("," in name for name in fields)
+    table = read_located(run, INPUT, None if everything else needed)
+    bands = run.get(COVARIATES) or () if bands is None else bands
+    covariates = CovariateSettings(bands, fields, run.get(CATEGORICAL) or (), run.get(CONTINUOUS) or ())
+    return assemble(table, target, covariates, read_grid(run))
+
+
+def read_kriging(run: Run) -> KrigingSettings:
+    if not run.offers(VARIOGRAM):
+        return KrigingSettings()
+    held = (run[NUGGET], run[PARTIAL_SILL], run[RANGE], run.get(NEIGHBOURS))
+    return KrigingSettings(run[VARIOGRAM], *held, run[ANISOTROPY], run[ANISOTROPY_ANGLE], run[ANISOTROPY_RATIO])
+
+
+def complete_recipe(run: Run, recipe: Recipe, survey: Survey) -> Recipe:
+    """The recipe with the shared parameters, and with the spatial variables that were found among the covariates."""
+    samples = survey.samples
+    logarithms = named(
+        run.get(LOG_COVARIATES) or (), set(samples.sites.columns) - samples.categorical, "LOG_COVARIATES"
+    )
+    transform = next((run[each] for each in run.algorithm.inputs if each.name == TRANSFORM.name), recipe.transform)
+    return replace(
+        recipe,
+        transform=transform,
+        minimum=run[MINIMUM] if run.offers(MINIMUM) else recipe.minimum,
+        maximum=run[MAXIMUM] if run.offers(MAXIMUM) else recipe.maximum,
+        log_covariates=tuple(sorted(logarithms)),
+        spatial_variables=tuple(dict.fromkeys((*recipe.spatial_variables, *survey.returned.keys))),
+        variable_settings=recipe.variable_settings | survey.returned.settings,
+        seed=run[SEED] if run.offers(SEED) else recipe.seed,
+    )
+
+
+def read_folds(run: Run, survey: Survey) -> tuple[Folds | None, Survey]:
+    """The folds (None without validation), and the survey whose rows they hold out: this one, or VALIDATION_INPUT."""
+    scheme, tested, strata, map_xy = run[VALIDATION], survey, None, None
+    for parameter, own in ((FOLD_FIELD, "field"), (VALIDATION_INPUT, "independent")):
+        if run[parameter] and scheme not in ("auto", "none", own):
+            raise InputError(f"{parameter.name} is given, but VALIDATION is '{scheme}'. Set it to '{own}'.")
+    if run[VALIDATION_INPUT] and scheme != "none":
+        tested = survey.other(read_located(run, VALIDATION_INPUT))
+    if name := run[STRATIFY_BY]:
+        strata = survey.strata(name)
+    labels = survey.table.labels(run[FOLD_FIELD])[survey.rows] if run[FOLD_FIELD] else None
+    has_grid = survey.stack and (survey.stack.bands or read_grid(run) != GridSettings() or asks_for_raster(run))
+    if scheme in ("auto", "knndm") and labels is None and has_grid and survey.stack and survey.frame:
+        map_xy = survey.frame.to_metres(map_points(survey.stack), survey.stack.grid.crs)
+    independent = None if tested is survey else tested.samples
+    options = (run[BLOCK_SIZE], run[HOLDOUT_SHARE] / 100, independent)
+    folds = make_folds(survey.samples, FoldSettings(scheme, run[FOLDS], run[SEED], labels, strata, map_xy, *options))
+    return folds, tested
+
+
+def asks_for_raster(run: Run) -> bool:
+    return any(isinstance(each, RasterOutput) and run[each] for each in run.algorithm.inputs)
+
+
+def read_request(run: Run) -> Request:
+    return Request(confidence=run.get(CONFIDENCE) or DEFAULT_CONFIDENCE, threshold=run.get(THRESHOLD))
