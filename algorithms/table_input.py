@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from qgis.core import (
     NULL,
-    QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
     QgsFields,
     QgsProcessingFeatureSource,
@@ -25,6 +24,7 @@ from ..core.errors import InputError
 from ..core.tables.reader import LabFile, ReadOptions, read_lab_file
 from ..core.tables.sheets import MOST_CELLS, SPREADSHEET_SUFFIXES, TEXT_SUFFIXES
 from ..core.tables.table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, find_field, matching_names
+from .conversions import wkt_of
 
 
 def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Table:
@@ -130,11 +130,6 @@ def _read_source(source: Any, wanted: list[str] | None) -> Table:
         xy[~np.isfinite(xy).all(axis=1)] = np.nan
     crs = wkt_of(source.sourceCrs()) if spatial else ""
     return Table(name, columns, xy, crs, np.array(ids, np.int64), "feature", source)
-
-
-def wkt_of(crs: Any) -> str:
-    """A CRS as the core takes it: WKT, or '' if it is not set."""
-    return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED_GDAL) if crs.isValid() else ""
 
 
 def _place(geometry: Any) -> tuple[float, float, bool]:

@@ -21,7 +21,6 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingOutputLayerDefinition,
-    QgsProperty,
     QgsProviderRegistry,
     QgsVectorLayer,
     QgsWkbTypes,
@@ -52,15 +51,15 @@ def write_table(
     """Write the sink parameter `name`, if it was asked for, and return where the layer is.
 
     A table read from a layer keeps all that layer's fields, types and geometries. Any other is written from its
-    columns, as points if it has `xy`, or with `polygons` (one WKB each). NaN and '' become NULL. `extra_columns`
-    keep their names: an input field of the same name gains '_input'.
+    columns, as points if it has `xy`, or with `polygons` (one WKB each). NaN, '' and masked values are NULL.
+    `extra_columns` keep their names: an input field of the same name gains '_input'.
     """
-    asked = _destination_text(run, name)
+    asked = run[next(parameter for parameter in run.algorithm.inputs if parameter.name == name)]
     if not asked:
         return None
     target, final, suffix = _resolve(run, name, asked)
     source = table.origin
-    extra = {field: np.asarray(column) for field, column in (extra_columns or {}).items()}
+    extra = {field: np.asanyarray(column) for field, column in (extra_columns or {}).items()}
     own = {} if source is not None else dict(table.columns)
     if suffix == ".shp":
         own, extra = _limits_as_text(own), _limits_as_text(extra)
@@ -71,7 +70,7 @@ def write_table(
     keeps_geometry = source is not None and not table.relocated
     kind = QgsWkbTypes.Type.NoGeometry if table.xy is None else QgsWkbTypes.Type.Point
     kind = source.wkbType() if keeps_geometry else QgsWkbTypes.Type.MultiPolygon if polygons is not None else kind
-    crs = QgsCoordinateReferenceSystem.fromWkt(table.crs) if table.crs else QgsCoordinateReferenceSystem()
+    crs = QgsCoordinateReferenceSystem(table.crs)
     schema = QgsFields()
     for field in fields:
         schema.append(field)
@@ -89,15 +88,6 @@ def write_table(
     run.results[name] = final or made
     run.present(final or made, title or table.name, style)
     return run.results[name]
-
-
-def _destination_text(run: Any, name: str) -> str:
-    value = run.parameters.get(name)
-    if isinstance(value, QgsProcessingOutputLayerDefinition):
-        value = value.sink
-    if isinstance(value, QgsProperty):
-        value = value.valueAsString(run.context.expressionContext())[0]
-    return str(value) if value else ""
 
 
 def _resolve(run: Any, name: str, asked: str) -> tuple[Any, str, str]:
@@ -179,7 +169,9 @@ def _field(name: str, column: Array) -> Any:
         return QgsField(name, kinds.QString if modern else kinds.String)
     if column.dtype.kind == "f":
         return QgsField(name, kinds.Double)
-    return QgsField(name, kinds.Int if np.abs(column.astype(float)).max(initial=0) < 2**31 else kinds.LongLong)
+    return QgsField(
+        name, kinds.Int if np.abs(np.ma.filled(column, 0).astype(float)).max(initial=0) < 2**31 else kinds.LongLong
+    )
 
 
 def _fields(inputs: list[Any], added: list[Any]) -> list[Any]:
@@ -224,7 +216,7 @@ def _rows(
     """The output's features, a batch at a time."""
     originals = _originals(table) if table.origin is not None else None
     for block in job.blocks(len(table), BATCH):
-        job.checkpoint()
+        job.progress(block.start / len(table))
         count = block.stop - block.start
         values = zip(*(_cells(column[block]) for column in columns), strict=True) if columns else [()] * count
         places = [None] * count if table.xy is None or keeps_geometry else table.xy[block].tolist()

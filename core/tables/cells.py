@@ -18,12 +18,13 @@ BELOW_UNSTATED_LIMIT = re.compile(rf"(?:<=?|≤|below){LIMIT_NAMES}|bdl|bld|bql|
 UNITS = r"%|‰|pp[mbt]|(?:[mμnk]?g|c?mol\(?[c+]?\)?|mmolc?|meq|[dmμ]s|t)\s?/\s?\w+|[mμ]?g\s?kg-1|[cmμ]?m|in|ft|°c"
 MEASUREMENT = re.compile(rf"(<=?|≤|>=?|≥)?\s*([+-]?[\d.,][\d.,' ]*?(?:e[+-]?\d+)?)\s*({UNITS})?", re.ASCII)
 DIGITS = re.compile(r"([+-]?)([\d.,' ]+)(e[+-]?\d+)?")
+NEGATIVE = re.compile(r"\((\d+[.,][\d.,]+)\)|(\d+[.,][\d.,]+)-")
 PART = r"(\d+(?:[.,]\d+)?)"
 ANGLE = re.compile(
     rf"([nsew+-]?) ?{PART}(?: ?([°o]) ?|[d: ]|(?=[nsew]))"
     rf"(?:{PART}(?: ?' ?|[m: ])?(?:(?<!\d){PART} ?(?:\"|'')?)?)? ?([nsew]?)"
 )
-RANGE = re.compile(rf"{PART} ?(?:[cm]?m)? ?(?:-|to|a|bis|\.\.) ?{PART} ?\+? ?([cm]?m|in)?")
+RANGE = re.compile(rf"(?:ca?\.? ?)?{PART} ?(?:[cm]?m)? ?(?:-|to|a|bis|\.\.) ?{PART} ?\+? ?([cm]?m|in)?")
 PUNCTUATION = str.maketrans(
     dict.fromkeys("\u2212\u2010\u2011\u2013\u2014", "-")
     | dict.fromkeys("\u2032\u2018\u2019\u00b4", "'")
@@ -67,6 +68,9 @@ def read_cell(text: str) -> Cell:
         return Cell(Kind.MISSING)
     if len(text) > LONGEST_NUMBER:
         return Cell(Kind.TEXT)
+    # Accountants' negatives need a fraction to count: '(1)' is a footnote and '100-' an open depth range.
+    if match := NEGATIVE.fullmatch(text):
+        text = "-" + (match[1] or match[2])
     if match := MEASUREMENT.fullmatch(text):
         sign, digits, unit = match.groups("")
         point, comma = _number(digits, ".", ","), _number(digits, ",", ".")
@@ -107,6 +111,11 @@ def _angle(text: str) -> float:
     if parts[0] > 360 or parts[1] >= 60 or parts[2] > 60 or (minutes and not degrees.isdigit()):
         return math.nan
     return (parts[0] + parts[1] / 60 + parts[2] / 3600) * (-1 if before == "-" or sides in ("s", "w") else 1)
+
+
+def is_unit(text: str) -> bool:
+    """Whether a cell is only a unit, such as 'mg/kg' or '(%)'."""
+    return bool(re.fullmatch(UNITS, plain(text).strip("()[] ")))
 
 
 def read_range(text: str) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, Flags, Integers
 from ..errors import InputError
-from .cells import LIMIT_NAMES, Kind, plain, read_cell
+from .cells import LIMIT_NAMES, Kind, is_unit, plain, read_cell
 from .sheets import Sheet
 from .table import free_name
 
@@ -68,7 +68,10 @@ def find_layout(name: str, sheet: Sheet, header_line: int | None = None) -> Layo
     # Rows of words where the numbers belong, straight under the header, describe the columns.
     describing = []
     for at in np.flatnonzero(np.isin(probed, body))[:5] if header is not None else ():
-        if numbers[at, numeric].any() or 2 * words[at, numeric].sum() < max(numeric.sum(), 1):
+        nameless = not filled[probed[at], filled[body[-1]].argmax()]
+        worded = 2 * words[at, numeric].sum() >= max(numeric.sum(), 1) or (nameless and words[at, numeric].any())
+        worded |= set(cells[probed[at]]) <= {"", "-", "[-]", "(-)"}
+        if numbers[at, numeric].any() or not (worded or any(map(is_unit, cells[probed[at], :PROBED_COLUMNS][numeric]))):
             break
         describing.append(int(probed[at]))
     skipped["units or descriptions"] = describing

@@ -62,7 +62,9 @@ def read_lab_file(path: str | Path, options: ReadOptions | None = None) -> LabFi
     parsed = []
     for done, column in enumerate(layout.columns):
         job.progress(done / len(layout.columns))
-        parsed.append(_parse(sheet.cells[layout.rows, column], missing, from_spreadsheet=not sheet.separator))
+        parsed.append(TextColumn.of(sheet.cells[layout.rows, column], missing))
+    if not sheet.separator:
+        _trust_points(parsed)
     typer = _Typer(path.name, sheet, layout, options.decimal, common_mark(parsed))
     fields = [typer.add(at, column) for at, column in enumerate(parsed)]
 
@@ -91,13 +93,17 @@ def _file_warnings(sheet: Sheet, layout: Layout) -> list[str]:
     return warnings
 
 
-def _parse(cells: Array, missing: frozenset[str], from_spreadsheet: bool) -> TextColumn:
-    column = TextColumn.of(cells, missing)
-    if from_spreadsheet:  # real numbers arrive with a point whatever the user's language, so 1.234 is not in doubt
-        real = np.abs(column.with_point) < np.abs(column.with_comma)
-        real |= np.isfinite(column.with_point) & np.isnan(column.with_comma) & (column.kinds == Kind.NUMBER)
-        column.with_comma[real] = column.with_point[real]
-    return column
+def _trust_points(columns: list[TextColumn]) -> None:
+    """A spreadsheet's numbers arrive with a point in any language, so 1.234 is not in doubt there.
+
+    It stays in doubt in a sheet that holds its numbers as text with decimal commas.
+    """
+    as_text = any(2 * column.votes[1] > (column.kinds != Kind.MISSING).sum() for column in columns)
+    for column in columns:
+        if column.votes[0] or not as_text:
+            real = np.abs(column.with_point) < np.abs(column.with_comma)
+            real |= np.isnan(column.with_comma) & (column.kinds == Kind.NUMBER)
+            column.with_comma[real] = column.with_point[real]
 
 
 class _Typer:
@@ -173,13 +179,15 @@ class _Typer:
             return
         ends = np.array([read_range(text) for text in texts])[index]
         rising, falling = (ends[:, 0] < ends[:, 1]).sum(), (ends[:, 0] >= ends[:, 1]).sum()
-        if 2 * rising > (column.kinds == Kind.TEXT).sum() and falling <= 0.1 * rising:
+        if 3 * rising > (column.kinds == Kind.TEXT).sum() and falling <= 0.1 * rising:
             single = np.where(column.kinds == Kind.NUMBER, np.fmin(column.with_point, column.with_comma), np.nan)
             ends = np.where(np.isnan(ends), single[:, None], ends)
             top, bottom = (
                 self._companion(f"{account.name}_{end}", ends[:, at]) for at, end in enumerate(("top", "bottom"))
             )
             account.notes.append(f"ranges are split into '{top}' and '{bottom}'")
+            if (unread := np.isnan(ends[:, 0]) & (column.kinds == Kind.TEXT)).any():
+                account.warnings.append(f"{unread.sum():,} cells are not ranges: {listing(cells[unread], 3)}")
 
 
 def _numbers_merge_names(name: str, column: TextColumn) -> bool:

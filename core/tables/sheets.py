@@ -21,6 +21,8 @@ from .table import matching_names
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".ods", ".xls")
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+# A table has too few words to tell a hundred code pages apart: left open, short Portuguese ones pass for Czech.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 MOST_BYTES = 500_000_000
 MOST_CELLS = 30_000_000
 BATCH = 5_000
@@ -61,13 +63,14 @@ def read_sheet(path: Path, sheet: str = "", encoding: str = "") -> Sheet:
 
 
 def _read_text(name: str, data: bytes, encoding: str) -> Sheet:
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else None).best()
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS).best()
     if decoded is None:
         raise InputError(
-            f"'{name}' is not text{f' in the encoding {encoding}' if encoding else ''}. "
-            "If it is a spreadsheet, give it its own extension, such as .xlsx; else save it as CSV in UTF-8."
+            f"'{name}' is not text in {encoding or 'UTF-8, UTF-16, Windows-1252 or Windows-1251'}. If it is a "
+            "spreadsheet, give it its own extension, such as .xlsx. Else save it as UTF-8, or name its ENCODING in "
+            "'Import samples'."
         )
-    text = str(decoded).lstrip("\ufeff").rstrip("\x1a").replace("\0", "\ufffd")
+    text = str(decoded).lstrip("\ufeff").rstrip("\x1a").replace("\0", " ")
     try:
         separator = _separator(text[:200_000])
         cells, lines, lengths = _gather(name, _text_rows(name, text, separator))

@@ -12,7 +12,7 @@ from .. import job
 from ..arrays import Array, Flags, Floats, Integers
 from ..data import label_of
 from ..errors import InputError, listing
-from ..libraries import osgeo
+from ..raster.crs import is_geographic, reference
 from .cells import NO_LABEL, plain
 from .numbers import Numbers, TextColumn, common_mark, distinct, nodata_codes, to_numbers
 
@@ -72,7 +72,7 @@ class Table:
     _text: dict[str, TextColumn] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "columns", {name: np.asarray(column) for name, column in self.columns.items()})
+        object.__setattr__(self, "columns", {name: np.asanyarray(column) for name, column in self.columns.items()})
 
     def __len__(self) -> int:
         for array in (self.xy, self.row_ids, *self.columns.values()):
@@ -145,6 +145,12 @@ class Table:
             return x_names[0], y_names[0]
         return None
 
+    def usual_coordinates(self, crs: str) -> tuple[str, str] | None:
+        """The fields that hold coordinates in this CRS by their names. With no CRS, only degrees can be placed."""
+        if not crs:
+            return self.coordinate_fields(degrees=True)
+        return (is_geographic(crs) and self.coordinate_fields(degrees=True)) or self.coordinate_fields(degrees=False)
+
     def located(self, x_field: str, y_field: str, crs: str = "") -> "Table":
         """The table with locations from two fields. With no `crs`, longitude and latitude so named are WGS 84."""
         if not (x_field and y_field):
@@ -159,12 +165,10 @@ class Table:
         xy[np.isnan(xy).any(axis=1) | x.censored | y.censored] = np.nan
         if len(self) and np.isnan(xy).all():
             raise InputError(f"No row of '{self.name}' has numbers in both '{names[0]}' and '{names[1]}'.")
-        reference = osgeo.osr.SpatialReference(crs)
         if not crs and _without_unit(names[0]) in DEGREE_NAMES[0] and _without_unit(names[1]) in DEGREE_NAMES[1]:
             job.log(f"'{self.name}' has no CRS: '{names[0]}' and '{names[1]}' are taken as WGS 84 degrees.")
-            reference.ImportFromEPSG(4326)
-            crs = reference.ExportToWkt()
-        if crs and reference.IsGeographic() and (beyond := (np.abs(xy) > (360, 90)).any(axis=1)).any():
+            crs = reference("EPSG:4326").ExportToWkt()
+        if is_geographic(crs) and (beyond := (np.abs(xy) > (360, 90)).any(axis=1)).any():
             row = int(np.argmax(beyond))
             raise InputError(
                 f"'{self.name}', {self.row_name(row)}: ({xy[row, 0]:.10g}, {xy[row, 1]:.10g}) is not a longitude and "

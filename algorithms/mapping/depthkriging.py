@@ -1,0 +1,96 @@
+import numpy as np
+
+from ...core import job
+from ...core.report.depths import kriging_report
+from ...core.survey.depth_slices import Slices, map_slices, score_columns, study_slices
+from ...core.survey.horizons import interval_name, parse_depths
+from ...core.survey.standard_depths import DepthRules, profile_table
+from ...core.tables.table import Table
+from ...core.validation.folds import SCHEMES, FoldSettings
+from .. import shared
+from ..base import Algorithm
+from ..maps import OFF
+from ..modelling import OUTPUT_REPORT, SAMPLES_USED, SCORE_RESULTS
+from ..outputs import RasterOutput, TableOutput
+from ..parameters import Choice, OptionalNumber
+from ..profiles import DEPTH_FIELDS, DEPTH_UNIT, DEPTHS, HORIZONS, read_horizons
+from ..run import Run
+from ..styles import Ramp
+from ..tables import write_table
+
+ANISOTROPY = OptionalNumber(
+    "VERTICAL_ANISOTROPY",
+    "Vertical anisotropy",
+    "The range across divided by the range down, both in metres. Unset, it is fitted.",
+    minimum=1e-3,
+    advanced=True,
+)
+VALIDATION = Choice(
+    "VALIDATION",
+    "Validation",
+    "How whole profiles are held out. The trend and the variogram are refitted in each fold.",
+    {
+        key: SCHEMES[key]
+        for key in ("auto", "none", "random", "stratified", "blocks", "clusters", "knndm", "loo", "holdout")
+    },
+    default="auto",
+    advanced=True,
+)
+OUTPUT = RasterOutput("OUTPUT", "Depth slices", "A band for each interval, such as clay_0_5.", optional=True)
+UNCERTAINTY = RasterOutput("OUTPUT_UNCERTAINTY", "Uncertainty", "Bands sd, lower and upper for each interval.", **OFF)
+POINTS = TableOutput(
+    "OUTPUT_POINTS", "Held-out predictions", "A row a profile: observed and predicted by depth.", **OFF
+)
+SCORES = TableOutput("OUTPUT_SCORES", "Scores", "Held-out scores of each interval.", geometry="none", **OFF)
+
+
+class DepthKriging(Algorithm):
+    """Kriges horizons in three dimensions, and maps a property at several depths in one run.
+
+    A trend with depth is removed, and the rest is kriged with a variogram whose range down is far shorter than its
+    range across. Validation leaves out whole profiles, and scores each depth apart.
+
+    It uses no covariates. Where you have them, 'Standard depths' followed by a mapping algorithm for each depth is
+    usually more accurate.
+    """
+
+    title = "Kriging by depth (3-D)"
+    keywords = "3D, horizon, profile, slice, vertical anisotropy, PyKrige"
+    inputs = (
+        *(HORIZONS, shared.TARGET, *DEPTH_FIELDS, DEPTHS, shared.MASK, DEPTH_UNIT, ANISOTROPY, *shared.BOUNDS),
+        *(*shared.LOCATION, VALIDATION, shared.FOLDS, shared.SEED, *shared.GRID_OPTIONS, shared.CONFIDENCE),
+        *(OUTPUT, UNCERTAINTY, OUTPUT_REPORT, POINTS, SCORES, *SCORE_RESULTS, SAMPLES_USED),
+    )
+
+    def execute(self, run: Run) -> None:
+        intervals, table = parse_depths(run[DEPTHS]), shared.read_located(run, HORIZONS)
+        if table.xy is None and (fields := table.coordinate_fields(True) or table.coordinate_fields(False)):
+            table = table.located(*fields)
+        name, horizons = table.find(run[shared.TARGET]), read_horizons(run, table)
+        slices = Slices(
+            intervals, DepthRules(minimum=run[shared.MINIMUM], maximum=run[shared.MAXIMUM]), run[shared.CONFIDENCE]
+        )
+        folds = FoldSettings(run[VALIDATION], run[shared.FOLDS], run[shared.SEED])
+        with job.stage("Fitting and validating", 0, 0.3):
+            study = study_slices(table, horizons, name, slices, shared.read_grid(run), folds, run[ANISOTROPY])
+        names, files = [interval_name(name, interval) for interval in study.intervals], {}
+        if run[OUTPUT]:
+            files["prediction"] = run.raster(OUTPUT, names, f"{name} by depth", metadata=study.tags(names))
+        if run[UNCERTAINTY]:
+            bands = [interval_name(kind, at) for kind in ("sd", "lower", "upper") for at in study.intervals]
+            files["uncertainty"] = run.raster(
+                UNCERTAINTY, bands, f"{name} uncertainty by depth", Ramp("magma"), metadata=study.tags(names)
+            )
+        with job.stage("Mapping", 0.3, 0.9):
+            map_slices(study, files)
+        if run[OUTPUT_REPORT]:
+            kriging_report(study, name, table.name, run.settings()).save(run[OUTPUT_REPORT])
+        write_table(
+            run, POINTS.name, profile_table(study.table, horizons, [name]), study.columns(), title=f"{name} held out"
+        )
+        scores = Table("Scores", {key: np.array(column) for key, column in score_columns(study).items()})
+        write_table(run, SCORES.name, scores, title=f"{name} scores")
+        pooled = study.held_out.scores() if study.held_out else {}
+        for result in SCORE_RESULTS:
+            run[result] = pooled.get(result.name.lower())
+        run[SAMPLES_USED] = int(np.isin(horizons.profile, study.survey.usable)[np.isfinite(study.survey.values)].sum())

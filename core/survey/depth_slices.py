@@ -1,0 +1,152 @@
+"""From a table of horizons to validated maps of depth slices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import files, job
+from ..arrays import Array, Flags, Floats
+from ..errors import InputError, listing
+from ..raster import Frame, Grid, RasterFile, Stack, Tile, map_tiles
+from ..raster.grid import bounds_of
+from ..spatial.depth_kriging import DepthKriging
+from ..tables.table import Table
+from ..validation.folds import FoldSettings
+from ..validation.metrics import METRICS
+from ..validation.profiles import HeldOutProfiles, ProfileSurvey, validate_profiles
+from . import lineage
+from .assembly import placed, whole_column
+from .covariates import Accounting
+from .horizons import Horizons, interval_name
+from .placement import GridSettings, check_area_of_use, map_points, overlaps, plan_stack, why_they_miss
+from .standard_depths import DepthRules, measurements
+
+FEWEST_REACHING = 3
+
+
+@dataclass(frozen=True)
+class Slices:
+    """What is asked for: `intervals` in centimetres, the property's bounds in `rules`, and the level in per cent."""
+
+    intervals: Floats
+    rules: DepthRules
+    confidence: float
+
+
+@dataclass(frozen=True)
+class SliceStudy:
+    """A fitted kriging and its validation. `intervals` are those that the profiles reach."""
+
+    table: Table
+    survey: ProfileSurvey
+    intervals: Floats
+    observed: Floats
+    model: DepthKriging
+    held_out: HeldOutProfiles | None
+    frame: Frame
+    stack: Stack
+
+    def on(self, grid: Grid, inside: Flags) -> Floats:
+        """(4, slices, height, width): the prediction, sd, lower and upper limit of the cells that are `inside`."""
+        rows, columns = np.nonzero(inside)
+        xy = grid.centres_in_metres(rows, columns, self.frame)
+        maps = np.full((4, len(self.intervals), *inside.shape), np.nan, np.float32)
+
+        def krige(at: int) -> None:
+            mean, variance = self.model.predict(xy, self.intervals[at])
+            sd = np.sqrt(variance) * (self.held_out.sd_factors[at] if self.held_out else 1)
+            mean, lower, upper = self.survey.limits(mean, sd)
+            maps[:, at, inside] = mean, sd, lower, upper
+
+        for _ in job.parallel_map(krige, range(len(self.intervals))):
+            pass
+        return maps
+
+    def tags(self, names: list[str]) -> dict[str, str]:
+        """Metadata by which these maps are refused as covariates for the same profiles' standard depths."""
+        xy = self.frame.from_metres(self.survey.xy, self.table.crs)
+        known = np.isfinite(self.observed + xy[:, :1])
+        hashes = lineage.fingerprints(xy[np.nonzero(known)[0]], self.table.crs, self.observed[known][:, None])
+        return lineage.tags(names, lineage.sketch(hashes))
+
+    def columns(self) -> dict[str, Array]:
+        """Each profile's observed and held-out values at each depth, and its fold."""
+        held, usable, count = self.held_out, self.survey.usable, len(self.observed)
+        arrays = {"observed": self.observed}
+        if held:
+            arrays |= {"predicted": held.predicted, "lower": held.lower, "upper": held.upper}
+            arrays["residual"] = self.observed - held.predicted
+        columns = {
+            interval_name(kind, interval): array[:, at]
+            for at, interval in enumerate(self.intervals)
+            for kind, array in arrays.items()
+        }
+        if held:
+            columns["fold"] = whole_column(held.fold[held.fold >= 0] + 1, np.flatnonzero(held.fold >= 0), count)
+        reason = np.where(np.isnan(self.survey.xy[:, 0]), "no location", "no value")
+        return columns | {"status": np.where(np.isin(np.arange(count), usable), "used", reason)}
+
+
+def study_slices(
+    table: Table,
+    horizons: Horizons,
+    field: str,
+    slices: Slices,
+    grid: GridSettings,
+    folds: FoldSettings,
+    anisotropy: float | None = None,
+) -> SliceStudy:
+    """Lay out the map, fit, and validate. `anisotropy` is the range across over the range down."""
+    if table.xy is None:
+        raise InputError(f"'{table.name}' has no locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
+    xy = table.xy[horizons.first_rows]
+    table = placed(
+        table, next((each.crs for each in (grid.template, grid.mask) if each), ""), Accounting.of(len(table))
+    )
+    known = xy[np.isfinite(xy[:, 0])]
+    check_area_of_use(table.name, known, table.crs)
+    stack, frame = plan_stack((), grid, bounds_of(known), table.crs), Frame.around(known, table.crs)
+    stack.grid.check_size()
+    area = stack.grid.cropped(stack.outline.bounds) if stack.outline else stack.grid
+    if not overlaps(known, table.crs, area, reach=1):
+        raise InputError(why_they_miss(table.name, known, table.crs, area, "the map's area"))
+
+    values = measurements(table, horizons, field)[0]
+    where, stretch = frame.to_metres(xy, table.crs), anisotropy and anisotropy / 100
+    survey = ProfileSurvey(where, horizons, values, slices.rules.bounds(values), slices.confidence, stretch)
+    job.log(f"{len(survey.usable):,} of the {len(xy):,} profiles have a location and a value of '{field}'.")
+    observed = np.clip(slices.rules.means(horizons, values[:, None], slices.intervals)[..., 0], *survey.bounds)
+    reached = np.isfinite(observed[survey.usable]).sum(axis=0) >= FEWEST_REACHING
+    if not reached.all():
+        depths = listing(f"{top:g}-{bottom:g} cm" for top, bottom in slices.intervals[~reached])
+        if not reached.any():
+            raise InputError(f"Fewer than {FEWEST_REACHING} profiles reach {depths}. Check DEPTHS and DEPTH_UNIT.")
+        job.warn(f"Fewer than {FEWEST_REACHING} profiles reach {depths}, which is therefore not mapped.")
+    intervals, observed = slices.intervals[reached], observed[:, reached]
+    with job.single_threaded_blas():
+        folds = replace(folds, map_xy=frame.to_metres(map_points(stack), stack.grid.crs))
+        held_out = validate_profiles(survey, observed, intervals, folds)
+        return SliceStudy(table, survey, intervals, observed, survey.fit(survey.usable), held_out, frame, stack)
+
+
+def map_slices(study: SliceStudy, outputs: Mapping[str, RasterFile]) -> None:
+    """Write the `prediction` and `uncertainty` rasters, or those of them that are in `outputs`."""
+
+    def krige(tile: Tile) -> list[Floats]:
+        tile.counts["mapped"] += int(tile.inside.sum())
+        maps = study.on(tile.grid, tile.inside)
+        return [maps[0] if key == "prediction" else np.concatenate(maps[1:]) for key in outputs]
+
+    with files.transaction():
+        if outputs and not map_tiles(krige, study.stack, list(outputs.values()))["mapped"]:
+            raise InputError("No cell can be mapped: the MASK misses the map's grid.")
+
+
+def score_columns(study: SliceStudy) -> dict[str, list[Any]]:
+    """A row of scores for each slice, and a last one for all."""
+    held, names = study.held_out, [f"{top:g} to {bottom:g} cm" for top, bottom in study.intervals]
+    rows = [held.scores(at) if held else {"n": 0} for at in (*range(len(names)), None)]
+    keys = ("n", *METRICS, "rmse_of_mean")
+    return {"depth": [*names, "all"]} | {key: [row.get(key, np.nan) for row in rows] for key in keys}
