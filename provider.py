@@ -8,6 +8,7 @@ from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessing
 from qgis.PyQt.QtGui import QIcon
 
 from .algorithms.base import ICONS, Algorithm
+from .core import packages
 from .core.about import VERSION
 
 ALGORITHMS = Path(__file__).parent / "algorithms"
@@ -58,6 +59,7 @@ class Plugin:
 
     def initProcessing(self) -> None:
         if self.provider is None:
+            packages.activate(QgsApplication.qgisSettingsDirPath())
             self.provider = Provider()
             QgsApplication.processingRegistry().addProvider(self.provider)
 

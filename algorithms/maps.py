@@ -3,28 +3,33 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qgis.core import QgsProcessingUtils
 
 from ..core import job
+from ..core.data import located
 from ..core.errors import InputError, listing
 from ..core.model.mapping import count_sentences, map_model
 from ..core.model.products import Mappable
 from ..core.model.storage import SavedModel, save_model
 from ..core.raster import Stack
+from ..core.raster.crs import transform
 from ..core.raster.grid import bounds_of
 from ..core.raster.journal import Journal
 from ..core.survey import lineage
 from ..core.survey.assembly import Survey
+from .layers import File
 from .outputs import FileOutput, RasterOutput
 from .run import Run
 from .shared import THRESHOLD, read_request
 from .styles import Palette, Ramp
 
+MODEL_FILES = "Soil models (*.soilmodel)"
 OFF: dict[str, Any] = {"optional": True, "by_default": False}
 
+MODEL = File("MODEL", "Saved model", "A .soilmodel file from any modelling algorithm.", file_filter=MODEL_FILES)
 OUTPUT = RasterOutput("OUTPUT", "Prediction", "The predicted mean, in the property's units.", optional=True)
 OUTPUT_UNCERTAINTY = RasterOutput(
     "OUTPUT_UNCERTAINTY", "Uncertainty", "Bands sd, lower and upper, in the property's units.", optional=True
@@ -54,7 +59,7 @@ OUTPUT_MODEL = FileOutput(
     "OUTPUT_MODEL",
     "Saved model",
     "For 'Predict a map' and 'Predict at points'. It holds the samples.",
-    file_filter="Soil models (*.soilmodel)",
+    file_filter=MODEL_FILES,
     **OFF,
 )
 
@@ -99,18 +104,21 @@ def check_mappable(run: Run, survey: Survey) -> None:
     """Before any fitting: can the rasters that were asked for be made?"""
     rasters = [each for each in run.algorithm.inputs if isinstance(each, RasterOutput) and run[each]]
     if survey.fields:
-        do_without(run, rasters, f"the covariate fields {listing(survey.fields, 5)} exist only at the samples")
-    elif survey.stack is None:
+        reason = f"the covariate fields {listing(survey.fields, 5)} exist only at the samples"
+        do_without(run, [each for each in rasters if each.needs_covariates], reason)
+    if survey.stack is None:
         do_without(run, rasters, "the samples have no locations (set X_FIELD, Y_FIELD and SAMPLE_CRS)")
-    elif rasters:
+    elif any(run[each] for each in rasters):
         survey.stack.grid.check_size()
 
 
 def saved_form(run: Run, model: Mappable, survey: Survey) -> SavedModel:
     """The model with what it takes to apply it, written to OUTPUT_MODEL if that is asked for."""
-    xy = survey.samples.sites.xy
-    bounds = () if xy is None else bounds_of(xy)
-    saved = SavedModel(model, survey.frame, survey.targets, run.algorithm.name(), survey.sketch, bounds)
+    saved = SavedModel(model, survey.frame, survey.targets, run.algorithm.name(), survey.sketch)
+    if survey.stack is not None:
+        crs = survey.stack.grid.crs
+        xy = transform(located(survey.table.xy)[survey.rows], survey.table.crs, crs)
+        saved = replace(saved, bounds=bounds_of(xy), crs=crs)
     if path := run.get(OUTPUT_MODEL):
         save_model(saved, path)
     return saved
@@ -132,7 +140,11 @@ def write_maps(
     for key, each in wanted.items():
         bands = [name if band == "predicted" else band for band in products[key].bands]
         tags = lineage.tags(saved.targets, saved.sketch)
-        files[key] = run.raster(each.parameter, bands, f"{name} {each.title}", each.style, products[key].legend, tags)
+        legend, colours = products[key].legend, products[key].colours
+        style = each.style or (
+            Palette({code: (legend[code], colours[code]) for code in legend}) if legend and colours else None
+        )
+        files[key] = run.raster(each.parameter, bands, f"{name} {each.title}", style, legend, tags)
     counts = map_model(saved.model, saved.frame, stack, files, request, executor, journal)
     for sentence in count_sentences(counts):
         job.log(sentence)

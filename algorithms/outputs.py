@@ -40,8 +40,11 @@ class _Destination(Parameter[str]):
         return path
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RasterOutput(_Destination):
-    """A raster to write: pass it to `run.raster`."""
+    """A raster to write: pass it to `run.raster`. Some need only locations, and not covariates at every cell."""
+
+    needs_covariates: bool = True
 
     def define(self) -> Any:
         return QgsProcessingParameterRasterDestination(self.name)

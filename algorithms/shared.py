@@ -52,7 +52,7 @@ COVARIATE_FIELDS = Fields(
 CONTINUOUS = Names(
     "CONTINUOUS",
     "Covariates that are not classes",
-    "Comma-separated names of covariates that would be taken as classes but hold measurements.",
+    "Comma-separated names of covariates that hold measurements but look like classes.",
     **EXTRA,
 )
 LOG_COVARIATES = Names(
@@ -207,7 +207,7 @@ def read_located(run: Run, source: Source = INPUT, fields: Sequence[str] | None 
         return table if table.crs else replace(table, crs=crs)
     if x or y:
         return table.located(x, y, crs or table.crs)
-    if table.xy is None and (crs or run.get(COVARIATES)):
+    if table.xy is None and (crs != "" or len(run.get(COVARIATES) or ())):
         table = read_table(run, source.name)
         if found := table.coordinate_fields(degrees=not crs or is_geographic(crs)) or table.coordinate_fields(False):
             job.log(f"'{table.name}' is placed by its fields '{found[0]}' and '{found[1]}'.")

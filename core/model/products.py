@@ -28,6 +28,7 @@ class Product:
 
     bands: tuple[str, ...]
     legend: Mapping[int, str] | None = None
+    colours: Mapping[int, str] | None = None  # where the classes have customary ones
 
 
 @dataclass(frozen=True)

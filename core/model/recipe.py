@@ -38,3 +38,4 @@ class Recipe:
 ORDINARY_KRIGING = Recipe(kriging=KrigingSettings())
 REGRESSION_KRIGING = Recipe("linear", kriging=KrigingSettings())
 FOREST_KRIGING = Recipe("random_forest", kriging=KrigingSettings())
+AUTOMATIC = Recipe("automap", transform="auto")

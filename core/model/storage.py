@@ -16,6 +16,7 @@ from .. import files, job
 from ..about import VERSION
 from ..errors import CancelledError, InputError
 from ..raster import Frame
+from ..raster.grid import Bounds
 from ..storable import NOT_SAVED, STORABLE, require, storable
 from .products import Mappable
 
@@ -29,7 +30,8 @@ MANIFEST, CHECKSUM = "model.json", "sha256.txt"
 class SavedModel:
     """A model, the plane that it measures in (None without locations), and what it was made from.
 
-    `sketch` recognises its samples without holding them: see `survey.lineage`. `bounds` is their box in `frame`.
+    `sketch` recognises its samples without holding them: see `survey.lineage`. `bounds` is their box in `crs`,
+    the CRS of the first map.
     """
 
     model: Mappable
@@ -37,7 +39,8 @@ class SavedModel:
     targets: tuple[str, ...]
     algorithm: str = ""
     sketch: str = ""
-    bounds: tuple[float, ...] = ()
+    bounds: Bounds | None = None
+    crs: str = ""
 
     def __post_init__(self) -> None:
         require(isinstance(self.model, Mappable) and isinstance(self.frame, Frame | None), "it holds no model")

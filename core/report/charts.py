@@ -15,6 +15,9 @@ from .point_maps import marker_size
 
 MOST_POINTS = 5000
 MOST_BARS = 25
+VARIOGRAM_CAPTION = (
+    "The line is fitted to the samples by likelihood, not to these points. Larger points hold more pairs."
+)
 
 
 def draw_raster(

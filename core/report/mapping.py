@@ -69,9 +69,10 @@ def _verdict(name: str, study: Study, request: Request) -> list[str]:
         scores = evaluation.scores
         grade = next((words for least, words in GRADES if scores["r2"] >= least), None)
         sentences = [
-            f"The model {grade}: it explains {100 * scores['r2']:.0f} % of the variation in {name} at samples it had not seen."
+            f"The model {grade}: it explains {100 * scores['r2']:.0f} % of the variation in {name} "
+            "at samples that it had not seen."
             if grade
-            else f"The model predicts {name} little or no better than the mean of the samples. Do not rely on its pattern.",
+            else f"The model predicts {name} little or no better than the mean does. Do not rely on its pattern.",
             f"Its typical error (RMSE) is {format_number(scores['rmse'], 3)}{_comparisons(study, evaluation)}. "
             f"The {request.confidence:g} % intervals held {100 * scores['picp']:.0f} % of the held-out values.",
             " ".join(
@@ -79,7 +80,7 @@ def _verdict(name: str, study: Study, request: Request) -> list[str]:
             ),
         ]
     if kriging is not None and not kriging.variogram.has_structure:
-        sentences.append(charts.variogram_sentence(kriging.variogram, _kriged_quantity(name, study.model)))
+        sentences.append(charts.variogram_sentence(kriging.variogram, kriged_quantity(name, study.model)))
     return sentences
 
 
@@ -100,7 +101,7 @@ def _previews(
     if survey.stack is None or survey.fields:
         return {}, None
     stack = cropped_to_mask(survey.stack)
-    keys = [key for key in ("prediction", "uncertainty", "applicability") if key in model.products()]
+    keys: list[str] = [key for key in ("prediction", "uncertainty", "applicability") if key in model.products()]
     keys += ["exceedance"] if request.threshold is not None else []
     missing = tuple(key for key in keys if not written[key])
     previews = preview_model(model, survey.frame, stack, replace(request, products=missing)) if missing else {}
@@ -165,7 +166,7 @@ def _risk_areas(path: str, previews: Mapping[str, Floats], grid: Grid | None) ->
     return np.sum([areas(stack.read(window)[0], stack.grid.part(window)) for window in stack.tiles()], axis=0)
 
 
-def _kriged_quantity(name: str, model: Model) -> str:
+def kriged_quantity(name: str, model: Model) -> str:
     if model.recipe.learner != "mean":
         return "the residuals"
     return name if model.transform.kind == "none" else f"{model.transform.kind} {name}"
@@ -178,14 +179,12 @@ def _describe_variogram(report: Report, name: str, model: Model) -> None:
     report.section("Variogram")
     source = f"the nearest {kriging.neighbours} samples" if kriging.neighbours else "all samples"
     report.text(
-        f"{charts.variogram_sentence(variogram, _kriged_quantity(name, model))} Each cell is kriged from {source}."
+        f"{charts.variogram_sentence(variogram, kriged_quantity(name, model))} Each cell is kriged from {source}."
     )
     figure, axes = new_figure(width=6, height=3.2)
     lags = empirical_variogram(kriging.xy, kriging.residuals, directional=directional)
     charts.draw_variogram(axes, lags[directional:], variogram)
-    report.figure(
-        figure, "The model is fitted to the samples by likelihood, not to these points; larger ones hold more pairs."
-    )
+    report.figure(figure, charts.VARIOGRAM_CAPTION)
     report.table(*charts.variogram_table(variogram))
 
 

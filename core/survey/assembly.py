@@ -190,7 +190,7 @@ def assemble(
 
 def usable_or_all(accounting: Accounting, xy: Floats) -> Flags:
     """The rows that are still in or, if none is, those with a location: a later message then says why."""
-    return accounting.used if accounting.used.any() else np.isfinite(xy).all(axis=1)
+    return accounting.used if accounting.used.any() else np.isfinite(xy[:, 0] + xy[:, 1])
 
 
 def _frame(xy: Floats, crs: str, grid: Grid) -> Frame:

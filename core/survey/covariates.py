@@ -41,7 +41,7 @@ class Accounting:
     def used(self) -> Flags:
         return self.reasons == ""
 
-    def leave_out(self, rows: Flags, reason: str) -> None:
+    def leave_out(self, rows: Flags | np.bool_, reason: str) -> None:
         self.reasons[rows & self.used] = reason
 
     def note(self, sentence: str) -> None:

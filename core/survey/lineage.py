@@ -1,4 +1,4 @@
-"""Recognises a covariate that is itself a map of the samples being modelled. It would have seen every held-out value."""
+"""Recognises a covariate that is itself a map of the samples being modelled: it has seen every held-out value."""
 
 import zlib
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ SKETCH_SIZE = 48
 
 
 def fingerprints(xy: Floats, crs: str, values: Array) -> Array:
-    """A 32-bit hash of each of the (n, fields) values with its place, to about 100 m. It is too short to give either away."""
+    """A hash of each of the (n, fields) values with its place, to about 100 m. At 32 bits it gives neither away."""
     places = transform(xy, crs, geographic_crs(crs)) * 1000 if crs else xy / 100
     if values.dtype.kind == "f":
         hashes = np.ascontiguousarray(values, np.float32).view(np.uint32).astype(np.uint64)

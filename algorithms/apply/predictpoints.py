@@ -1,0 +1,35 @@
+from dataclasses import replace
+
+from ...core.model.storage import load_model
+from ...core.survey.application import predict_table
+from .. import maps, shared
+from ..base import Algorithm
+from ..outputs import TableOutput
+from ..run import Run
+from ..styles import Categorised, Graduated
+from ..tables import write_table
+
+INPUT = replace(
+    shared.INPUT, label="Points", help="A layer or table of the places, or laboratory samples, to predict for."
+)
+OUTPUT = TableOutput("OUTPUT", "Predictions", "The input rows with the model's predictions, limits and a status.")
+
+
+class PredictPoints(Algorithm):
+    """Applies a saved model to points, or to the rows of a table.
+
+    Each covariate is taken from the raster of that name or, failing that, from the field of that name, so a model
+    fitted on laboratory values needs no rasters. A row that lacks a covariate stays empty, and its status says why.
+    """
+
+    title = "Predict at points"
+    keywords = "apply, saved model, soilmodel, table, pedotransfer"
+    inputs = (maps.MODEL, INPUT, shared.COVARIATES, *shared.LOCATION, shared.CONFIDENCE, shared.THRESHOLD, OUTPUT)
+
+    def execute(self, run: Run) -> None:
+        saved = load_model(run[maps.MODEL])
+        table = shared.read_located(run, fields=None)
+        columns = predict_table(saved, table, run[shared.COVARIATES], shared.read_request(run))
+        first = next(iter(columns))
+        style = Graduated(first) if columns[first].dtype.kind == "f" else Categorised(first)
+        write_table(run, OUTPUT.name, table, columns, style, f"{', '.join(saved.targets)} predictions")
