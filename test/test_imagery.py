@@ -257,3 +257,15 @@ def test_constant_and_repeated_bands_add_no_component(make_raster):
 def test_an_empty_band_is_named(raster_of, scene, algorithm):
     with pytest.raises(QgsProcessingException, match="only nodata in 'lost'"):
         raster_of(algorithm, BANDS=scene(kept=1, lost=np.nan))
+
+
+def test_components_do_not_hide_that_a_band_has_seen_the_samples(run, meuse, tmp_path):
+    survey, distance = {"INPUT": meuse / "points.gpkg", "TARGET": "zinc"}, meuse / "covariates/dist.tif"
+    kriged, variables, components = (tmp_path / f"{name}.tif" for name in ("kriged", "variables", "components"))
+    run("kriging", TEMPLATE=distance, VALIDATION="none", OUTPUT=kriged, **survey)
+    run("principalcomponents", BANDS=[kriged, distance], OUTPUT=components)
+    with pytest.raises(QgsProcessingException, match="these same samples"):
+        run("regressionkriging", COVARIATES=[components], OUTPUT=tmp_path / "map.tif", **survey)
+    run("spatialvariables", TEMPLATE=distance, OUTPUT=variables, **survey)
+    with pytest.raises(QgsProcessingException, match="'variables' holds spatial variables"):
+        run("principalcomponents", BANDS=[variables], OUTPUT=components)

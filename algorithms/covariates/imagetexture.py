@@ -1,6 +1,7 @@
 from ...core.covariates import cooccurrence
 from ...core.covariates.texture import MAX_LEVELS, MAX_WINDOW, TextureSettings, write_texture
 from ..base import Algorithm
+from ..inheritance import inherited_tags
 from ..layers import Rasters
 from ..outputs import RasterOutput
 from ..parameters import Choices, Integer
@@ -65,4 +66,5 @@ class ImageTexture(Algorithm):
 
     def execute(self, run: Run) -> None:
         settings = TextureSettings(run[MEASURES], run[WINDOW], run[LEVELS], run[DISTANCE], run[DIRECTIONS])
-        write_texture(run[BANDS], run.raster(OUTPUT, (), OUTPUT.label), settings)
+        output = run.raster(OUTPUT, (), OUTPUT.label, metadata=inherited_tags(run[BANDS]))
+        write_texture(run[BANDS], output, settings)

@@ -3,6 +3,7 @@ from ...core.covariates.components import fit_components, write_components
 from ...core.raster import Stack
 from ...core.report.components import components_report, components_table
 from ..base import Algorithm
+from ..inheritance import inherited_tags
 from ..layers import Covariates
 from ..outputs import FileOutput, NumberResult, RasterOutput, TableOutput
 from ..parameters import Flag, Integer
@@ -48,15 +49,16 @@ class PrincipalComponents(Algorithm):
     inputs = (BANDS, COMPONENTS, STANDARDISE, OUTPUT, OUTPUT_LOADINGS, OUTPUT_REPORT, EXPLAINED)
 
     def execute(self, run: Run) -> None:
-        stack = Stack.of(run[BANDS])
+        stack, tags = Stack.of(run[BANDS]), inherited_tags(run[BANDS])
         with job.stage("Measuring covariance", 0, 0.5):
             components = fit_components(stack, run[STANDARDISE])
         count = min(run[COMPONENTS], len(components.variance))
         run[EXPLAINED] = explained = components.explained[:count].sum()
         job.log(f"{count} components of {len(stack.bands)} bands hold {explained:.1f} % of the variance.")
         if run[OUTPUT]:
+            output = run.raster(OUTPUT, (), OUTPUT.label, Ramp("diverging"), metadata=tags)
             with job.stage("Writing the components", 0.5, 0.95):
-                write_components(stack, components, count, run.raster(OUTPUT, (), OUTPUT.label, Ramp("diverging")))
+                write_components(stack, components, count, output)
         write_table(run, OUTPUT_LOADINGS.name, components_table(components, count))
         if run[OUTPUT_REPORT]:
             components_report(components, count).save(run[OUTPUT_REPORT])

@@ -2,6 +2,7 @@ from ...core import job
 from ...core.covariates.dem import Z_UNITS
 from ...core.covariates.terrain import ATTRIBUTES, DEFAULT_ATTRIBUTES, TerrainSettings, write_terrain
 from ..base import Algorithm
+from ..inheritance import inherited_tags
 from ..layers import Raster
 from ..outputs import RasterOutput
 from ..parameters import Choice, Choices, Flag, Number, OptionalNumber
@@ -72,4 +73,5 @@ class Terrain(Algorithm):
         if others:
             job.warn(f"'{band.layer}' has {len(others) + 1} bands. The first, '{band.name}', is taken as the heights.")
         settings = TerrainSettings(run[FILL_SINKS], run[FILL_FOR_ALL], run[RADIUS], run[Z_UNIT], run[FLATNESS_SLOPE])
-        write_terrain(band, run[CHOSEN], run.raster(OUTPUT, (), OUTPUT.label), settings)
+        output = run.raster(OUTPUT, (), OUTPUT.label, metadata=inherited_tags([band]))
+        write_terrain(band, run[CHOSEN], output, settings)
