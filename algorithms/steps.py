@@ -38,7 +38,7 @@ NEAREST = Integer(
 MORAN_RADII = Names(
     "MORAN_RADII",
     "Radii of Moran's I (m)",
-    "Comma-separated, such as 500, 1000, 2000. Unset: a radius that typically holds eight samples, and two and four times that.",
+    "Comma-separated, such as 500, 1000, 2000. Unset: one that holds about eight samples, times 1, 2 and 4.",
     **EXTRA,
 )
 IDW_NEIGHBOURS = Integer(

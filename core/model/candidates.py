@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ..errors import InputError, listing
 from ..learners.catalogue import PRESET_LEARNERS, find_learner, learners_for
 from ..spatial.variogram import KrigingSettings
-from .recipe import Recipe
+from .recipe import AUTOMATIC, Recipe
 from .spatial_variables import AUTOCORRELATION, REGIONALIZATION
 
 MOST_CANDIDATES = 400
@@ -82,10 +82,13 @@ def _candidate(base: Recipe, key: str, variable_set: str, krige: bool, tuning: s
     method = METHODS[key]
     learner = find_learner(method.learner)
     if not learner.needs_covariates:  # the mean, kriging and automap would not be themselves with more added
-        base, variable_set, krige = replace(base, spatial_variables=(), selection=()), "covariates", False
+        variable_set, krige = "covariates", False
+    if method.learner == "mean":
+        base = replace(base, spatial_variables=(), selection=())
     recipe = replace(
         base,
         learner=method.learner,
+        transform=AUTOMATIC.transform if key == "automap" and base.transform == "none" else base.transform,
         spatial_variables=tuple(dict.fromkeys(base.spatial_variables + method.variables + VARIABLE_SETS[variable_set])),
         tuning=tuning if learner.space else "none",
         kriging=(base.kriging or KrigingSettings()) if krige or method.kriged else None,

@@ -28,3 +28,8 @@ def class_codes(classes: Sequence[str]) -> tuple[int, ...]:
     if all(CODE.fullmatch(label) for label in classes):
         return tuple(map(int, classes))
     return tuple(range(1, len(classes) + 1))
+
+
+def typed_labels(labels: Array, classes: Iterable[str]) -> Array:
+    """Labels for a field: whole numbers if all of `classes` are, else text."""
+    return labels.astype(int) if all(CODE.fullmatch(label) for label in classes) else labels.astype(str)

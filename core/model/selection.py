@@ -1,12 +1,12 @@
 """Chooses covariates from the training rows alone, so that validation repeats the choice in every fold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import job
-from ..arrays import Array, Floats, Integers
+from ..arrays import Floats, Integers
 from ..errors import InputError, listing
 from ..learners.base import Learner, Predictor, Settings, Training
 from ..learners.catalogue import find_learner
@@ -183,35 +183,3 @@ METHODS = {
     "permutation": Method("Permutation importance", "Rise in held-out squared error when shuffled", _by_permutation),
     "relieff": Method("ReliefF", "ReliefF weight", _by_relieff),
 }
-
-
-def rank(
-    training: Training, methods: Iterable[str], keep: int | None, learner: Learner, settings: Settings
-) -> list[Step]:
-    """Apply each method to all the covariates, by itself."""
-    keys = checked_methods(methods)
-    steps: list[Step] = []
-    for number, key in enumerate(keys):
-        with job.stage(METHODS[key].title, number / len(keys), (number + 1) / len(keys)):
-            steps += select(training, [key], keep, learner, settings).steps
-    return steps
-
-
-def ranking_columns(steps: Sequence[Step]) -> dict[str, Array]:
-    """A row for each covariate, by mean rank. VIF ignores the target, so it counts only where it is the only method."""
-    names = np.array(list(steps[0].scores))
-    places = {step.method: {name: place for place, name in enumerate(step.ranked, 1)} for step in steps}
-    counted = [key for key in places if key != "vif"] or ["vif"]
-    mean_rank = np.array([np.mean([places[key][name] for key in counted]) for name in names])
-    order = np.argsort(mean_rank, kind="stable")
-    names = names[order]
-    kept = {step.method: np.isin(names, step.kept).astype(int) for step in steps}
-    columns = {"rank": np.arange(1, len(names) + 1), "covariate": names, "mean_rank": mean_rank[order]}
-    columns["kept_by"] = np.sum(list(kept.values()), axis=0)
-    for step in steps:
-        scores = np.array([step.scores[name] for name in names])
-        columns |= {
-            step.method: np.where(np.isfinite(scores), scores, np.nan),
-            f"kept_{step.method}": kept[step.method],
-        }
-    return columns

@@ -103,7 +103,7 @@ def _spectrum(names: Sequence[str]) -> tuple[list[int], Floats]:
     for column, name in enumerate(names):
         if match := re.fullmatch(r"(\D*)(\d+(?:[.,_]\d+)?)(\D*)", name):
             families.setdefault((match[1], match[3]), []).append((float(re.sub("[,_]", ".", match[2])), column))
-    bands = sorted(max(families.values(), key=len, default=[]))
+    bands = sorted(sorted(families.values(), key=len)[-1]) if families else []
     return [column for _, column in bands], np.array([position for position, _ in bands])
 
 

@@ -1,7 +1,8 @@
 """Report sections on the choice of covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from ..arrays import Array
 from ..errors import listing
 from ..model.selection import METHODS, Selection, Step
 from .colours import COLOURS
@@ -36,7 +37,7 @@ def add_step(report: Report, step: Step) -> None:
     report.figure(figure, f"{method.title}. Blue covariates were kept, and grey ones dropped.{shown}")
 
 
-def ranking_report(target: str, steps: Sequence[Step], ranking: dict[str, Sequence[object]]) -> Report:
+def ranking_report(target: str, steps: Sequence[Step], ranking: Mapping[str, Array]) -> Report:
     """The report of `rankcovariates`. `ranking` holds the columns of its table, best covariate first."""
     report = Report(f"Covariates of {target}", "Each method ranks all the covariates by itself")
     agreed = [name for name in ranking["covariate"] if all(name in step.kept for step in steps)]

@@ -71,6 +71,17 @@ class ClassScores:
         """The accuracy of always answering with the commonest class."""
         return float(self.observed.max() / self.confusion.sum())
 
+    def columns(self) -> dict[str, Array]:
+        """A row for all classes together, whose recall is the accuracy, then one for each with its confusions."""
+        overall = (self.observed.sum(), self.accuracy, self.accuracy, self.f_score, self.g_mean)
+        each = (self.observed, self.precision, self.recall, self.f_scores, self.g_means)
+        names = ("n", "precision", "recall", "f_score", "g_mean")
+        columns = {"class": np.array(["(all)", *self.labels])}
+        columns |= {name: np.r_[first, rest] for name, first, rest in zip(names, overall, each, strict=True)}
+        return columns | {
+            f"as_{label}": np.r_[row.sum(), row] for label, row in zip(self.labels, self.confusion.T, strict=True)
+        }
+
 
 def score_classes(observed: Array, predicted: Array) -> ClassScores:
     """Compare two arrays of text labels."""

@@ -17,6 +17,7 @@ from ..model.products import Request
 from .crossvalidation import Evaluation, evaluate
 from .folds import Folds
 from .metrics import METRICS
+from .study import Study, run_study
 
 FEWEST_FOLDS = 5  # to measure noise between folds rather than between groups
 RESAMPLES = 500
@@ -175,3 +176,20 @@ def compare(
         raise InputError(f"None of the models could be fitted. {failures[0][0].name}: {failures[0][1]}")
     entries.sort(key=lambda entry: (-entry.candidate.share, entry.evaluation.scores["rmse"]))
     return Comparison(entries, failures, folds.tested(samples).groups[entries[0].evaluation.held_out.rows])
+
+
+@dataclass(frozen=True)
+class WinnerStudy(Study):
+    """The winner, fitted to all the samples. Its score table is the whole ranking."""
+
+    comparison: Comparison
+
+    def score_columns(self) -> dict[str, list[object]]:
+        return {name: column.tolist() for name, column in self.comparison.columns().items()}
+
+
+def fit_winner(comparison: Comparison, samples: Samples, folds: Folds, applicability: bool) -> WinnerStudy:
+    """Fit the best candidate. Its area of applicability takes one more validation, to weigh the covariates."""
+    name, recipe = comparison.winner.candidate.name, comparison.winner.candidate.recipe
+    model = run_study(name, recipe, samples, folds if applicability else None, Request(), {}, applicability).model
+    return WinnerStudy(name, model, {name: comparison.winner.evaluation}, comparison)

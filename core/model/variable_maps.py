@@ -1,0 +1,46 @@
+"""Spatial variables as a product of their own, for rasters and fields."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ..arrays import Floats
+from ..data import Samples, Sites
+from ..errors import InputError
+from .encoding import Encoding, fit_encoding
+from .features import encoded
+from .products import Mappable, Produced, Product, Request
+from .recipe import Recipe
+from .spatial_variables import SpatialVariables, fit_variables
+
+
+@dataclass(frozen=True)
+class VariableMaps(Mappable):
+    """Gives the product `variables`. `encoding` is empty unless GWR is among them."""
+
+    encoding: Encoding
+    variables: SpatialVariables
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.encoding.covariates
+
+    @property
+    def categorical(self) -> frozenset[str]:
+        return self.encoding.categorical
+
+    def products(self) -> dict[str, Product]:
+        return {"variables": Product(self.variables.names)}
+
+    def produce(self, sites: Sites, request: Request) -> Produced:
+        if sites.xy is None:
+            raise InputError("Spatial variables need locations.")
+        counts: Counter[str] = Counter()
+        return Produced({"variables": self.variables.compute(self.encoding.apply(sites, counts), sites.xy).T}, counts)
+
+
+def fit_variable_maps(recipe: Recipe, samples: Samples, values: Floats) -> tuple[VariableMaps, Floats]:
+    """The recipe's spatial variables of `values`, and their cross-fitted (samples, variables) values."""
+    encoding = fit_encoding(samples) if "gwr" in recipe.spatial_variables else Encoding(())
+    training = encoded(encoding, samples, values, recipe.seed)
+    variables, cross_fitted = fit_variables(recipe.spatial_variables, training, recipe.variable_settings)
+    return VariableMaps(encoding, variables), cross_fitted
