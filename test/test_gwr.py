@@ -100,9 +100,8 @@ def test_blocks_hold_the_weights_of_the_formula(monkeypatch, seed):
     expected = np.maximum(1 - (distance / radius[:, None]) ** 2, 0) ** 2
 
     window = windows.Window("bisquare", adaptive, 25 if adaptive else 300, 6)
-    np.testing.assert_allclose(
-        window.sums(samples, sites, np.eye(200), (groups, groups) if grouped else None), expected, atol=1e-9
-    )
+    blocks = window.blocks(samples, sites, (groups, groups) if grouped else None)
+    np.testing.assert_allclose(windows.weighted_sums(blocks, len(sites), np.eye(200)), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("criterion", ["aicc", "cv"])
@@ -164,7 +163,7 @@ def test_impossible_requests_are_refused():
     for arguments, settings, message in [
         ((x[:5], y[:5], xy[:5]), {}, "at least 6 samples"),
         ((x, y, xy * 0), {}, "3 or more locations"),
-        ((x, y, None), {}, "needs locations"),
+        ((x, y, None), {}, "needs the rows' locations"),
         ((x, y, xy), {"family": "binomial"}, "from 0 to 1"),
         ((x, y, xy), {"kernel": "box"}, "'bisquare'"),
         ((x, y, xy), {"bandwidth": 0}, "above 0"),
@@ -201,10 +200,10 @@ def test_multiscale_maps_reproduce_the_package(package):
     selector = package.sel_bw.Sel_BW(xy, centred, standard, multi=True, n_jobs=1)
     selector.search(init_multi=40, multi_bw_min=bandwidths, multi_bw_max=bandwidths)
     expected = package.gwr.MGWR(xy, centred, standard, selector, n_jobs=1).fit()
-    found, parameters = multiscale_statistics(backfit)
+    found = multiscale_statistics(backfit)
     np.testing.assert_allclose(backfit.model.predict(x, xy), expected.predy[:, 0] + y.mean(), atol=1e-7)
     np.testing.assert_allclose(found.estimates.t[:, 1:], expected.tvalues[:, 1:], atol=1e-5)
-    np.testing.assert_allclose(parameters, expected.ENP_j, atol=1e-6)
+    np.testing.assert_allclose(found.parameters, expected.ENP_j, atol=1e-6)
     assert found.goodness.aicc == pytest.approx(expected.aicc)
 
 

@@ -35,7 +35,8 @@ class Closure(Algorithm):
     inputs = (PARTS, TOTAL, OUTPUT, CLIPPED_COUNT, EMPTY_COUNT)
 
     def execute(self, run: Run) -> None:
-        stack, total = Stack.of(run[PARTS]), run[TOTAL]
+        bands, total = run[PARTS], run[TOTAL]
+        stack = Stack.of(bands)
 
         def close_tile(tile: Tile) -> list[Floats]:
             return [close_counting(tile.values, total, tile.counts)]

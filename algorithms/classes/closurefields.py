@@ -32,8 +32,9 @@ class ClosureFields(Algorithm):
     inputs = (INPUT, FIELDS, TOTAL, OUTPUT, CLIPPED_COUNT, EMPTY_COUNT)
 
     def execute(self, run: Run) -> None:
-        table = read_table(run, INPUT.name, run[FIELDS])
-        parts = Measurements.of_fields(table, run[FIELDS])
+        fields = run[FIELDS]
+        table = read_table(run, INPUT.name)
+        parts = Measurements.of_fields(table, fields)
         counts: Counter[str] = Counter()
         closed = close_counting(np.array([part.values for part in parts]), run[TOTAL], counts)
         for phrase, count in (+counts).items():

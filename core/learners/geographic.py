@@ -1,13 +1,16 @@
 """GWR and multiscale GWR as learners. Their settings are the fields of `GwrSettings`."""
 
+import threading
+import weakref
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from .. import job
 from ..arrays import Floats
+from ..data import located
 from ..errors import InputError, listing
-from ..spatial.gwr import Gwr
+from ..spatial.gwr import Gwr, LocalPrediction
 from ..spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from ..spatial.multiscale import Multiscale, fit_multiscale
 from ..storable import storable
@@ -16,11 +19,8 @@ from .base import Learner, Predictor, Settings, Trained, Training, cross_fit
 WIDENED = "had too few samples inside the GWR window, which was widened there"
 REGULARISED = "had a covariate that is constant or collinear inside the GWR window, and took its global coefficient"
 
-
-def _located(xy: Floats | None) -> Floats:
-    if xy is None:
-        raise InputError("GWR needs locations. Give a point layer, or the X and Y fields and their CRS.")
-    return xy
+# A map asks for a square's predictions and then for its special cases, which the same fits have already found.
+_latest = threading.local()
 
 
 @storable
@@ -32,18 +32,28 @@ class GwrPredictor(Predictor):
 
     def predict(self, x: Floats, xy: Floats | None) -> Floats:
         """(n,) predictions."""
-        return self.model.predict(x, _located(xy)).mean
+        return self._noted(x, self.model.predict(x, located(xy))).mean
 
     def predict_with_variance(self, x: Floats, xy: Floats | None) -> tuple[Floats, Floats | None]:
         """Predictions, and the variance of a new sample in units of the residual variance."""
-        local = self.model.predict_with_variance(x, _located(xy))
+        local = self._noted(x, self.model.predict_with_variance(x, located(xy)))
         return local.mean, local.variance
 
     def count_special(self, x: Floats, xy: Floats | None) -> dict[str, int]:
         """The sites whose window was widened, and those whose fit was regularised."""
-        local = self.model.predict(x, _located(xy))
-        counts = {WIDENED: int(local.widened.sum()), REGULARISED: int(local.regularised.sum())}
-        return {phrase: count for phrase, count in counts.items() if count}
+        asker, asked, counts = vars(_latest).pop("call", (None, None, {}))
+        if asker != id(self) or asked() is not x:
+            counts = _special(self.model.predict(x, located(xy)))
+        return counts
+
+    def _noted(self, x: Floats, local: LocalPrediction) -> LocalPrediction:
+        _latest.call = id(self), weakref.ref(x), _special(local)
+        return local
+
+
+def _special(local: LocalPrediction) -> dict[str, int]:
+    counts = {WIDENED: int(local.widened.sum()), REGULARISED: int(local.regularised.sum())}
+    return {phrase: count for phrase, count in counts.items() if count}
 
 
 @storable
@@ -55,7 +65,7 @@ class MultiscalePredictor(Predictor):
 
     def predict(self, x: Floats, xy: Floats | None) -> Floats:
         """(n,) predictions."""
-        return self.model.predict(x, _located(xy))
+        return self.model.predict(x, located(xy))
 
 
 def _read(settings: Settings) -> GwrSettings:
@@ -67,7 +77,7 @@ def _read(settings: Settings) -> GwrSettings:
 
 def train_gwr(training: Training, settings: Settings) -> Trained:
     """GWR. The details are the bandwidth `search`, if any, and the names of the `terms`."""
-    model, search = fit_gwr(training.x, training.y, _located(training.xy), _read(settings), training.groups)
+    model, search = fit_gwr(training.x, training.y, located(training.xy), _read(settings), training.groups)
     details = {"search": search, "terms": model.design.terms(training.names)}
     held_out = model.held_out(training.groups, variance=True)
     return Trained(GwrPredictor(model), held_out.mean, held_out.variance, details)
@@ -76,7 +86,7 @@ def train_gwr(training: Training, settings: Settings) -> Trained:
 def train_multiscale(training: Training, settings: Settings) -> Trained:
     """Multiscale GWR. The details are the `backfit` and the names of the `terms`."""
     options = _read(settings)
-    backfit = fit_multiscale(training.x, training.y, _located(training.xy), options, training.groups)
+    backfit = fit_multiscale(training.x, training.y, located(training.xy), options, training.groups)
     if not backfit.converged:
         job.warn("Multiscale GWR did not converge, which points to covariates that are collinear locally.")
     design = backfit.model.design
@@ -86,7 +96,7 @@ def train_multiscale(training: Training, settings: Settings) -> Trained:
 
     def refit(part: Training, _: Settings) -> Trained:
         return Trained(
-            MultiscalePredictor(fit_multiscale(part.x, part.y, _located(part.xy), start, None, bandwidths).model)
+            MultiscalePredictor(fit_multiscale(part.x, part.y, located(part.xy), start, None, bandwidths).model)
         )
 
     details = {"backfit": backfit, "terms": design.terms(training.names)}

@@ -37,8 +37,8 @@ def close(parts: Floats, total: float = WHOLE) -> Closed:
     return Closed(closed, np.logical_and(complete, (parts < 0).any(axis=0)), sums == 0)
 
 
-def in_per_cent(parts: Floats, tolerance: float = DEFAULT_TOLERANCE) -> tuple[Floats, Flags, str]:
-    """Measured parts closed to 100, the rows within `tolerance` per cent of their unit's whole, and that unit."""
+def in_per_cent(parts: Floats, tolerance: float = DEFAULT_TOLERANCE) -> tuple[Floats, Floats, str]:
+    """Measured parts closed to 100, each row's sum in per cent of the whole, and the unit that this implies."""
     sums = parts.sum(axis=0)
     typical = float(np.median(sums[sums > 0])) if (sums > 0).any() else 0.0
     whole = min(UNITS, key=lambda unit: abs(np.log(max(typical, 1e-9) / unit)))
@@ -47,8 +47,7 @@ def in_per_cent(parts: Floats, tolerance: float = DEFAULT_TOLERANCE) -> tuple[Fl
             f"Sand, silt and clay typically sum to {typical:.4g}, which is not near 1, 100 or 1,000. Check that the "
             "three fields are the right ones, in one unit, and that none leaves out a sub-fraction such as fine sand."
         )
-    usable = (np.abs(sums / whole - 1) * 100 <= tolerance + 1e-6) & (sums > 0) & (parts >= 0).all(axis=0)
-    return close(parts).parts, usable, UNITS[whole]
+    return close(parts).parts, np.round(sums / whole * WHOLE, 6), UNITS[whole]
 
 
 def without_zeros(parts: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
+from ..data import located
 from ..learners.base import Training
 from ..spatial.gwr import Gwr
 from ..spatial.gwr_bandwidth import GwrSettings, fit_gwr
@@ -54,7 +55,7 @@ def fit_gwr_variable(training: Training, settings: Mapping[str, Any]) -> tuple[G
     options = GwrSettings(**settings.get("gwr", {}))
 
     def fit_model(part: Training) -> tuple[Gwr, InverseDistance]:
-        model, _ = fit_gwr(part.x, part.y, part.xy, options, part.groups)  # type: ignore[arg-type]
+        model, _ = fit_gwr(part.x, part.y, located(part.xy), options, part.groups)
         places, residuals, _, _ = merge_replicates(model.xy, model.y - model.held_out(part.groups).mean)
         return model, InverseDistance(places, residuals, RESIDUAL_NEIGHBOURS, 2.0)
 
@@ -68,7 +69,7 @@ def fit_gwr_variable(training: Training, settings: Mapping[str, Any]) -> tuple[G
         with job.quiet():
             variable = GwrVariable(*fit_model(training.take(folds != fold)), columns, centre, names)
         held = training.take(folds == fold)
-        return variable.compute(held.x, held.xy)  # type: ignore[arg-type]
+        return variable.compute(held.x, located(held.xy))
 
     values = np.empty((len(folds), len(names)))
     for part, fold in zip(job.parallel_map(cross_fit, np.unique(folds)), np.unique(folds), strict=True):

@@ -1,7 +1,7 @@
 """Geographically weighted regression: a weighted least-squares or likelihood fit at every site."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -77,10 +77,17 @@ class Gwr:
             overall = maximise_likelihood(FAMILIES[family], z, y, np.ones((1, len(y))), start)[0][0]
         return cls(window, design, family, np.asarray(xy, float), z, y, overall)
 
+    def with_bandwidth(self, bandwidth: float) -> "Gwr":
+        """The same samples in another window, sharing their products, which a search would otherwise remake."""
+        other = replace(self, window=self.window.of(bandwidth))
+        vars(other)["_products"] = self._products
+        return other
+
     @cached_property
     def _products(self) -> Floats:
         """What a window sums: the pairs of Z'WZ, then Z'W times the global residuals."""
-        return np.hstack([pair_products(self.z), self.z * (self.y - self.z @ self.overall)[:, None]])
+        residuals = self.y - self.z @ self.overall
+        return np.ascontiguousarray(np.hstack([pair_products(self.z), self.z * residuals[:, None]]))
 
     def _fit(self, xy: Floats, groups: tuple[Integers, Integers] | None, precision: bool) -> LocalFits:
         terms = self.z.shape[1]
@@ -119,7 +126,7 @@ class Gwr:
             own = None if groups is None else (groups[0], groups[1][rows])
             return read(self._fit(xy[rows], own, precision), rows)
 
-        size = min(8192, 2**20 // self.z.shape[1] ** 2, max(2**22 // len(self.y), 1024))
+        size = min(8192, 2**20 // self.z.shape[1] ** 2, max(2**22 // len(self.y), 512))
         return by_neighbourhood(batch, xy, size)
 
     def coefficients(self, xy: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,8 @@ CRITERIA = ("aicc", "cv")
 MOST_COVARIATES = 60
 MOST_PRODUCTS = 60_000_000
 MOST_SCORED_SAMPLES = 10_000
+MOST_SCANNED_SAMPLES = 1_000
+STRIDE = 1.4
 # AICc takes replicates for independent evidence and shrinks the window onto them.
 LEAST_DISTINCT_SHARE = 0.8
 
@@ -84,26 +87,47 @@ def bandwidth_range(window: Window, xy: Floats) -> tuple[float, float]:
     return max(float(np.median(filled)) / KERNELS[window.kernel].inside, widest * 1e-5), widest
 
 
-def minimise(score: Callable[[float], float], low: float, high: float, whole: bool, steps: int) -> dict[float, float]:
-    """Scan `steps` bandwidths in geometric progression, then refine about the best. Returns all that were tried.
+def _best(scores: dict[float, float]) -> float:
+    return min(scores, key=lambda bandwidth: (scores[bandwidth], -bandwidth))
 
-    The scan comes first because the criterion often has several minima, and a golden section alone finds any one.
+
+def minimise(
+    score: Callable[[float], float], rough: Callable[[float], float] | None, low: float, high: float, whole: bool
+) -> tuple[float, dict[float, float]]:
+    """The best bandwidth, and the score of each one tried.
+
+    The criterion often has several minima, so a geometric scan, by the cheaper `rough` score if there is one, finds
+    the valley. A walk then brackets its floor, and Brent's method closes in.
     """
     tried: dict[float, float] = {}
 
-    def value(logarithm: float) -> float:
-        bandwidth = float(round(np.exp(logarithm)) if whole else np.exp(logarithm))
-        if bandwidth not in tried:
+    def rounded(bandwidth: float) -> float:
+        return float(np.clip(round(bandwidth) if whole else float(f"{bandwidth:.5g}"), low, high))
+
+    def value(bandwidth: float) -> float:
+        if (bandwidth := rounded(bandwidth)) not in tried:
+            job.progress(min(len(tried) / (10 if rough else 30), 1.0))
             tried[bandwidth] = score(bandwidth)
-            job.progress(min(len(tried) / (steps + 10), 1.0))
         return min(tried[bandwidth], 1e100)
 
-    scan = np.linspace(np.log(low), np.log(high), steps)
-    best = steps - 1 - int(np.argmin([value(logarithm) for logarithm in scan][::-1]))
-    bounds = scan[max(best - 1, 0)], scan[min(best + 1, steps - 1)]
-    if low < high:
-        scipy.optimize.minimize_scalar(value, bounds=bounds, method="bounded", options={"xatol": 0.005})
-    return tried
+    scan = {each: (rough or value)(each) for each in map(rounded, np.geomspace(low, high, 9 if rough else 16))}
+    best = start = _best(scan)
+    while True:
+        around = rounded(best / STRIDE), best, rounded(best * STRIDE)
+        lowest = _best({each: value(each) for each in around})
+        if lowest == best:
+            break
+        best = lowest
+    if around[0] < around[2]:
+        options = {"xatol": 0.1 if rough else 0.004}
+        bounds = np.log([around[0], around[2]])
+        scipy.optimize.minimize_scalar(lambda x: value(np.exp(x)), bounds=bounds, method="bounded", options=options)
+    if whole and not rough:  # among few samples each added neighbour makes a step in the curve
+        for each in _best(tried) + np.arange(-4, 5):
+            value(each)
+    # Rough scores differ from exact ones by nearly a constant, and serve only to draw the curve's far ends.
+    ends = {b: v + value(start) - scan[start] for b, v in scan.items() if not min(tried) <= b <= max(tried)}
+    return _best(tried), ends | tried
 
 
 def usable_criterion(criterion: str, xy: Floats, groups: Integers | None) -> tuple[str, Integers]:
@@ -146,26 +170,14 @@ def fit_gwr(
     """The model, and the search if there was one. Cross-validation leaves out `groups`, by default the locations."""
     model = starting_model(x, y, xy, settings)
     if settings.bandwidth is not None:
-        if settings.adaptive and settings.bandwidth >= len(y) + 1:
-            job.warn(
-                f"An adaptive bandwidth is a number of neighbours, and {settings.bandwidth:g} is more than the "
-                f"{len(y):,} samples, so all are used. For a bandwidth in metres, switch 'adaptive' off."
-            )
-            model = replace(model, window=model.window.of(len(y)))
         return model, None
 
     criterion, left_out = usable_criterion(settings.criterion, xy, groups)
-    scored = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_SCORED_SAMPLES])
+    shuffled = np.random.default_rng(0).permutation(len(y))
 
-    def with_bandwidth(bandwidth: float) -> Gwr:
-        return replace(model, window=model.window.of(bandwidth))
+    def score(bandwidth: float, most: int = MOST_SCORED_SAMPLES) -> float:
+        return criterion_value(model.with_bandwidth(bandwidth), criterion, left_out, shuffled[:most])
 
-    tried = minimise(
-        lambda bandwidth: criterion_value(with_bandwidth(bandwidth), criterion, left_out, scored),
-        *bandwidth_range(model.window, model.xy),
-        whole=settings.adaptive,
-        steps=16 if len(y) <= 1000 else 7,
-    )
-    bandwidths, scores = np.array(sorted(tried.items())).T
-    widest_best = len(scores) - 1 - np.argmin(scores[::-1])
-    return with_bandwidth(float(bandwidths[widest_best])), Search(criterion, bandwidths, scores)
+    rough = partial(score, most=MOST_SCANNED_SAMPLES) if len(y) > MOST_SCANNED_SAMPLES else None
+    best, tried = minimise(score, rough, *bandwidth_range(model.window, model.xy), whole=settings.adaptive)
+    return model.with_bandwidth(best), Search(criterion, *np.array(sorted(tried.items())).T)

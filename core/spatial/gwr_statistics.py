@@ -11,6 +11,7 @@ from .gwr_bandwidth import corrected_aic
 from .local_regression import FAMILIES
 from .mgwr_package import generalised_fit
 from .multiscale import Backfit
+from .windows import weighted_sums
 
 SIGNIFICANCE = 0.05
 # The package's inference holds a samples-by-samples matrix for each term and multiplies them in every sweep.
@@ -57,13 +58,6 @@ class Estimates:
         errors = np.nan if self.errors is None else np.where(self.errors > 0, self.errors, np.nan)
         return self.coefficients / errors
 
-    def columns(self, terms: tuple[str, ...]) -> dict[str, Array]:
-        """Everything under its field or band name."""
-        kinds = {"b": self.coefficients} | ({} if self.errors is None else {"se": self.errors, "t": self.t})
-        return {
-            f"{kind}_{term}": values[:, j] for kind, values in kinds.items() for j, term in enumerate(terms)
-        } | self.extra
-
 
 @dataclass(frozen=True)
 class GlobalFit:
@@ -76,13 +70,23 @@ class GlobalFit:
 
 @dataclass(frozen=True)
 class Statistics:
-    """A local model at its samples, beside the global one. |t| above `critical` (terms,) is significant."""
+    """A local model at its samples, beside the global one.
+
+    `bandwidths` and `parameters` are each term's bandwidth and effective number of parameters.
+    """
 
     family: str
     estimates: Estimates
     goodness: Goodness
-    critical: Floats
+    bandwidths: Floats
+    parameters: Floats
     overall: GlobalFit
+
+    @property
+    def critical(self) -> Floats:
+        """The two-sided limit of t for each term, whose surface amounts to as many tests as it has parameters."""
+        level = SIGNIFICANCE / np.maximum(self.parameters, 1)
+        return scipy.special.stdtrit(len(self.goodness.residuals) - 1, 1 - level / 2)
 
     @property
     def significant(self) -> Flags:
@@ -110,11 +114,6 @@ def global_fit(model: Gwr) -> GlobalFit:
     return GlobalFit(estimates, 2 * scipy.special.stdtr(freedom, -np.abs(estimates.t[0])), goodness)
 
 
-def critical_t(tests: Floats, count: int) -> Floats:
-    """The two-sided limit when a coefficient's surface amounts to this many independent tests."""
-    return scipy.special.stdtrit(count - 1, 1 - SIGNIFICANCE / np.maximum(tests, 1) / 2)
-
-
 def estimates_at(model: Gwr, goodness: Goodness, xy: Floats) -> Estimates:
     """Coefficients, errors, `local_r2` (if Gaussian), `condition`, `widened` and `regularised` at any sites."""
     units, dispersion = model.design.to_units(), goodness.dispersion(model.family)
@@ -125,7 +124,9 @@ def estimates_at(model: Gwr, goodness: Goodness, xy: Floats) -> Estimates:
     def read(fits: LocalFits, rows: Integers) -> tuple[Array, ...]:
         errors = np.sqrt(dispersion * np.column_stack([fits.variance(row[None]) for row in units]))
         errors[fits.equations.regularised] = np.nan
-        weight, total, squares, unexplained = model.window.sums(model.xy, xy[rows], moments).T
+        weight, total, squares, unexplained = weighted_sums(
+            model.window.blocks(model.xy, xy[rows]), len(rows), moments
+        ).T
         spread = squares - total**2 / weight
         explained = 1 - unexplained / np.where(spread > 1e-12 * squares, spread, np.nan)
         flags = model.window.widened(fits.radius), fits.regularised
@@ -164,8 +165,8 @@ def gwr_statistics(model: Gwr) -> Statistics:
         package = generalised_fit(model.xy, model.y, design, model.window, model.family)
         goodness = Goodness.of(model.family, model.y, package.predy[:, 0], package.tr_S, count - package.tr_S)
         estimates = Estimates(package.params, package.bse, estimates_at(model, goodness, model.xy).extra)
-    critical = critical_t(np.full(terms, (count - goodness.freedom) / terms), count)
-    return Statistics(model.family, estimates, goodness, critical, global_fit(model))
+    bandwidths, parameters = np.full(terms, model.window.bandwidth), np.full(terms, (count - goodness.freedom) / terms)
+    return Statistics(model.family, estimates, goodness, bandwidths, parameters, global_fit(model))
 
 
 def multiscale_estimates(backfit: Backfit, xy: Floats) -> Estimates:
@@ -173,8 +174,8 @@ def multiscale_estimates(backfit: Backfit, xy: Floats) -> Estimates:
     return Estimates(backfit.model.coefficients(xy) / np.r_[1.0, backfit.model.design.scale], None, {})
 
 
-def multiscale_statistics(backfit: Backfit) -> tuple[Statistics, Floats]:
-    """The statistics at the samples, and each term's effective parameters (NaN, with no errors, for many samples)."""
+def multiscale_statistics(backfit: Backfit) -> Statistics:
+    """The statistics at the samples. For many samples there are no errors, and the effective parameters are NaN."""
     model, y = backfit.model, backfit.start.y
     estimates, parameters = multiscale_estimates(backfit, model.xy), np.full(model.z.shape[1], np.nan)
     if len(y) <= MOST_INFERENCE_SAMPLES:
@@ -183,6 +184,4 @@ def multiscale_statistics(backfit: Backfit) -> tuple[Statistics, Floats]:
         parameters = package.ENP_j
     fitted = (model.coefficients(model.xy) * model.z).sum(axis=1)
     goodness = Goodness.of("gaussian", y, fitted, parameters.sum(), len(y) - parameters.sum())
-    return Statistics(
-        "gaussian", estimates, goodness, critical_t(parameters, len(y)), global_fit(backfit.start)
-    ), parameters
+    return Statistics("gaussian", estimates, goodness, backfit.history[-1], parameters, global_fit(backfit.start))

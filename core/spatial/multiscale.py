@@ -4,6 +4,7 @@ The package stops at the samples. A backfitted coefficient is a weighted regress
 covariate, so keeping those residuals defines the same coefficient at any site.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -19,13 +20,14 @@ from .gwr import Gwr
 from .gwr_bandwidth import GwrSettings, bandwidth_range, corrected_aic, fit_gwr, usable_criterion
 from .local_regression import LEAST_LOCAL_VARIANCE, Design
 from .mgwr_package import silenced, with_window
-from .windows import Window, by_neighbourhood
+from .windows import Block, Window, by_neighbourhood, weighted_sums
 
 MOST_SAMPLES = 5_000
 MOST_TERMS = 21
 MOST_SWEEPS = 200
 TOLERANCE = 1e-5
 RUNGS = 49
+KEPT_WEIGHTS = 16_000_000
 
 
 @storable
@@ -52,7 +54,11 @@ class Multiscale:
 
         def batch(rows: Integers) -> tuple[Floats]:
             terms = zip(self.windows, self.z.T, self.partial.T, strict=True)
-            return (np.column_stack([_smooth(window, self.xy, xy[rows], z, y)[0] for window, z, y in terms]),)
+            return (
+                np.column_stack(
+                    [_smooth(window.blocks(self.xy, xy[rows]), len(rows), z, y)[0] for window, z, y in terms]
+                ),
+            )
 
         coefficients = by_neighbourhood(batch, xy, 8192)[0]
         coefficients[:, 0] += self.level
@@ -87,12 +93,9 @@ class Backfit:
             return with_window(package, start.window, model.xy).fit()
 
 
-def _smooth(
-    window: Window, samples: Floats, sites: Floats, z: Floats, y: Floats, groups: Integers | None = None
-) -> tuple[Floats, Floats]:
+def _smooth(blocks: Iterable[Block], sites: int, z: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The local slope of `y` on `z` through the origin, and its denominator."""
-    values = np.column_stack([z * y, z * z, np.ones(len(z))])
-    cross, squares, weight = window.sums(samples, sites, values, None if groups is None else (groups, groups)).T
+    cross, squares, weight = weighted_sums(blocks, sites, np.column_stack([z * y, z * z, np.ones(len(z))])).T
     squares = np.maximum(squares, LEAST_LOCAL_VARIANCE * weight + 1e-100)
     return cross / squares, squares
 
@@ -107,6 +110,20 @@ class _Steps:
         self.rungs: dict[int, int] = {}
         self.partial = np.empty_like(start.z)
         self.fitted = -1
+        self.kept: dict[tuple[float, bool], list[Block]] = {}
+
+    def _blocks(self, bandwidth: float, held_out: bool) -> Iterable[Block]:
+        """Every sweep returns to the same few bandwidths, so their weights are kept while they fit in memory."""
+        job.checkpoint()
+        xy, key = self.start.xy, (bandwidth, held_out)
+        if key not in self.kept:
+            blocks = self.start.window.of(bandwidth).blocks(xy, xy, (self.groups, self.groups) if held_out else None)
+            if len(xy) ** 2 > KEPT_WEIGHTS / 4:
+                return blocks
+            if sum(block.weights.size for each in self.kept.values() for block in each) > KEPT_WEIGHTS:
+                self.kept.clear()
+            self.kept[key] = list(blocks)
+        return self.kept[key]
 
     @property
     def term(self) -> int:
@@ -120,7 +137,7 @@ class _Steps:
             ).coefficients(xy)
         else:
             self.partial[:, self.term] = y[:, 0]
-            coefficients = _smooth(self.start.window.of(bandwidth), xy, xy, z[:, 0], y[:, 0])[0][:, None]
+            coefficients = _smooth(self._blocks(bandwidth, False), len(xy), z[:, 0], y[:, 0])[0][:, None]
         self.fitted += 1
         fitted = (coefficients * z).sum(axis=1, keepdims=True)
         return SimpleNamespace(params=coefficients, predy=fitted, resid_response=y - fitted)
@@ -143,10 +160,10 @@ class _Steps:
         return float(self.ladder[best])
 
     def _score(self, problem: Any, bandwidth: float) -> float:
-        xy, groups = self.start.xy, self.groups if self.criterion == "cv" else None
-        slope, squares = _smooth(self.start.window.of(bandwidth), xy, xy, problem.z, problem.y, groups)
+        count = len(problem.y)
+        slope, squares = _smooth(self._blocks(bandwidth, self.criterion == "cv"), count, problem.z, problem.y)
         error = float(np.sum((problem.y - slope * problem.z) ** 2))
-        return error if self.criterion == "cv" else corrected_aic(error, np.sum(problem.z**2 / squares), len(xy))
+        return error if self.criterion == "cv" else corrected_aic(error, np.sum(problem.z**2 / squares), count)
 
 
 def fit_multiscale(

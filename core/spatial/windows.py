@@ -4,7 +4,7 @@ Sites are halved until a block is small, and each half keeps only the samples th
 of sites by samples is ever held, and a weighted sum over a block is one matrix product.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from .. import job
 from ..arrays import Array, Flags, Floats, Integers
 from ..storable import require, storable
 
-BLOCK_WEIGHTS = 2**18
+BLOCK_WEIGHTS = 2**17
 FEWEST_BLOCK_SITES = 48
 # An adaptive window ends just beyond its last neighbour, as in GWR4 and mgwr.
 BEYOND = 1.0000001
@@ -151,21 +151,20 @@ class Window:
                 weights[excluded] = 0.0
             yield Block(rows, columns, weights, radius)
 
-    def sums(
-        self, samples: Floats, sites: Floats, values: Floats, groups: tuple[Integers, Integers] | None = None
-    ) -> Floats:
-        """The (sites, k) weighted sums of the samples' (n, k) values."""
-        sums = np.empty((len(sites), values.shape[1]))
-        for block in self.blocks(samples, sites, groups):
-            sums[block.rows] = block.weights @ values[block.columns]
-        return sums
-
     def radii(self, samples: Floats, sites: Floats) -> Floats:
         """The bandwidth at each site, in metres."""
         radius = np.empty(len(sites))
         for block in self.blocks(samples, sites):
             radius[block.rows] = block.radius
         return radius
+
+
+def weighted_sums(blocks: Iterable[Block], sites: int, values: Floats) -> Floats:
+    """The (sites, k) weighted sums of the samples' (n, k) values."""
+    sums = np.empty((sites, values.shape[1]))
+    for block in blocks:
+        sums[block.rows] = block.weights @ values[block.columns]
+    return sums
 
 
 def _halves(sites: Floats, rows: Integers) -> tuple[Integers, Integers]:

@@ -1,16 +1,21 @@
 """Descriptive statistics of a survey's fields. NaN is missing throughout."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
-from ..data import location_ids
+from ..data import located, location_ids
 from ..errors import InputError
 from ..libraries import scipy
+from ..raster import Frame
 from ..tables.table import Table
+from .assembly import placed
+from .covariates import Accounting, field_names
+from .placement import check_area_of_use
 
 # Tukey's far fences, in interquartile ranges.
 EXTREME = 3.0
@@ -25,10 +30,10 @@ class Measurements:
     non_detects: int = 0
 
     @classmethod
-    def of_fields(cls, table: Table, fields: Iterable[str]) -> list["Measurements"]:
+    def of_fields(cls, table: Table, fields: Sequence[str]) -> list["Measurements"]:
         """Read each of these fields once, and log how its non-detects and unreadable cells were taken."""
         found = []
-        for name in dict.fromkeys(map(table.find, fields)):
+        for name in field_names(table, fields):
             values, censored, unreadable = table.numbers(name)
             if np.isnan(values).all():
                 raise InputError(f"The field '{name}' of '{table.name}' holds no numbers. Choose another field.")
@@ -48,6 +53,7 @@ class Measurements:
     def present(self) -> Floats:
         return self.values[np.isfinite(self.values)]
 
+    @cached_property
     def summary(self) -> dict[str, float]:
         """Counts, quartiles and moments. Skewness and excess kurtosis are corrected for the sample's size."""
         values = self.present
@@ -102,10 +108,21 @@ def correlations(variables: Sequence[Measurements]) -> dict[tuple[int, int], Cor
     return dict(zip(pairs, list(found), strict=True))
 
 
+def in_metres(table: Table, raster_crs: str = "") -> tuple[Table, Floats | None]:
+    """The table with a CRS that fits it, and its rows' locations in metres; None if it has none and needs none."""
+    if table.xy is None and not raster_crs:
+        return table, None
+    table = placed(table, raster_crs, Accounting.of(len(table)))
+    xy = located(table.xy)
+    present = xy[np.isfinite(xy).all(axis=1)]
+    check_area_of_use(table.name, present, table.crs)
+    return table, Frame.around(present, table.crs).to_metres(xy, table.crs)
+
+
 def shared_locations(xy: Floats) -> list[Integers]:
     """The rows of each location that has more than one."""
-    located = np.flatnonzero(np.isfinite(xy).all(axis=1))
-    place = location_ids(xy[located])
+    rows = np.flatnonzero(np.isfinite(xy).all(axis=1))
+    place = location_ids(xy[rows])
     repeated = np.flatnonzero(np.bincount(place)[place] > 1)
     order = repeated[np.argsort(place[repeated], kind="stable")]
-    return np.split(located[order], np.flatnonzero(np.diff(place[order])) + 1) if len(order) else []
+    return np.split(rows[order], np.flatnonzero(np.diff(place[order])) + 1) if len(order) else []

@@ -1,0 +1,91 @@
+"""The parameters and outputs of soil texture."""
+
+from dataclasses import replace
+
+from ..core import job
+from ..core.model.composition import DEFAULT_TOLERANCE
+from ..core.model.texture import COMPOSITIONS, PARTS
+from ..core.model.texture_classes import SYSTEMS
+from ..core.survey.assembly import Survey
+from ..core.tables.table import Table
+from ..core.validation.texture import TextureStudy
+from . import maps
+from .maps import MapOutput
+from .modelling import OUTPUT_POINTS, OUTPUT_SCORES, SAMPLES_USED, SCORE_RESULTS
+from .outputs import NumberResult, RasterOutput
+from .parameters import Choice, Field, Number
+from .run import Run
+from .styles import Graduated, Ramp
+from .tables import write_table
+
+FRACTIONS = tuple(
+    Field(part.upper(), part.capitalize(), f"The field of {part}: per cent, g/kg or a fraction of 1.") for part in PARTS
+)
+COMPOSITION = Choice(
+    "COMPOSITION",
+    "Summing to 100",
+    "How the fractions are made to sum to 100.",
+    COMPOSITIONS,
+    default="closure",
+    advanced=True,
+)
+SILT_LIMIT = Choice(
+    "SILT_LIMIT",
+    "Upper limit of silt (microns)",
+    "As your laboratory measured it. It decides the system of classes, and is never assumed.",
+    {str(limit): f"classes: {system.title}" for limit, system in SYSTEMS.items()},
+    optional=True,
+)
+SUM_TOLERANCE = Number(
+    "SUM_TOLERANCE",
+    "Tolerance of the sum (%)",
+    "Rows whose fractions miss their total by more than this are left out; the others are rescaled.",
+    default=DEFAULT_TOLERANCE,
+    minimum=0,
+    maximum=70,
+    advanced=True,
+)
+
+OUTPUT = replace(maps.OUTPUT, label="Sand, silt and clay", help="Three bands in per cent, which sum to 100.")
+OUTPUT_UNCERTAINTY = replace(
+    maps.OUTPUT_UNCERTAINTY, help="Bands sand_sd, sand_lower, sand_upper, and the same for silt and clay."
+)
+OUTPUT_CLASSES = RasterOutput(
+    "OUTPUT_CLASSES", "Texture classes", "The class of the predicted texture. It needs SILT_LIMIT.", optional=True
+)
+POINTS = replace(
+    OUTPUT_POINTS,
+    help="The input rows with each fraction's observed, predicted, lower, upper and residual, and the Aitchison distance, fold and status.",
+)
+AITCHISON = NumberResult(
+    "AITCHISON", "Aitchison distance", "The mean distance in log-ratios between held-out samples and their predictions."
+)
+
+TEXTURE_MAPS = {
+    "prediction": MapOutput(OUTPUT, "prediction"),
+    "uncertainty": MapOutput(OUTPUT_UNCERTAINTY, "uncertainty", Ramp("magma")),
+    "classes": MapOutput(OUTPUT_CLASSES, "classes"),
+}
+
+
+def write_texture_scores(run: Run, study: TextureStudy, survey: Survey, tested: Survey) -> None:
+    """The held-out points, the score table and the numbers for the modeler, which are pooled over the fractions."""
+    evaluation = study.evaluations.get(study.title)
+    run[SAMPLES_USED] = len(survey.samples)
+    for result in (*SCORE_RESULTS, AITCHISON):
+        run[result] = evaluation.pooled[result.name.lower()] if evaluation else None
+    columns = {
+        f"{part}_observed": tested.spread(values) for part, values in zip(PARTS, tested.samples.target.T, strict=True)
+    }
+    if evaluation is not None:
+        job.log(
+            f"Held out, over the three fractions: RMSE {evaluation.pooled['rmse']:.4g}, R2 {evaluation.pooled['r2']:.3f}."
+        )
+        columns |= {
+            key: tested.spread(values, evaluation.held_out.rows) for key, values in evaluation.columns().items()
+        }
+    columns["status"] = tested.accounting.status()
+    write_table(
+        run, POINTS.name, tested.table, columns, Graduated("aitchison", "magma"), "Texture held-out predictions"
+    )
+    write_table(run, OUTPUT_SCORES.name, Table("Scores", study.score_columns()), title="Texture scores")

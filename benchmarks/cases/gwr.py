@@ -1,0 +1,135 @@
+"""GWR against mgwr and SAGA, its memory, and the timings of the GWR, texture and exploration algorithms."""
+
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...core import job
+from ...core.arrays import Floats
+from ...core.libraries import mgwr
+from ...core.raster import RasterFile, Stack, Tile, map_tiles, open_bands
+from ...core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
+from ...core.spatial.gwr_statistics import gwr_statistics
+from ..harness import Bench, Outcome, Setup, Timing, make_survey, run_peer, timed
+
+
+def _drifting(bench: Bench, count: int) -> tuple[Floats, Floats, Floats]:
+    random = bench.random()
+    xy, x = random.uniform(0, 10_000, (count, 2)), random.normal(size=(count, 5))
+    slope, level = np.sin(xy[:, 0] / 2000), np.cos(xy[:, 1] / 1500)
+    return x, level + slope * x[:, 0] + x[:, 1] + random.normal(0, 0.5, count), xy
+
+
+def _ours(x: Floats, y: Floats, xy: Floats, settings: GwrSettings) -> float:
+    return gwr_statistics(fit_gwr(x, y, xy, settings)[0]).goodness.aicc
+
+
+def _theirs(x: Floats, y: Floats, xy: Floats, settings: GwrSettings) -> float:
+    options = {"kernel": settings.kernel, "fixed": not settings.adaptive, "n_jobs": job.available_cores()}
+    bandwidth = mgwr.sel_bw.Sel_BW(xy, y[:, None], x, **options).search()
+    return float(mgwr.gwr.GWR(xy, y[:, None], x, bandwidth, **options).fit().aicc)
+
+
+def _search_race(bench: Bench, settings: GwrSettings) -> Outcome:
+    for warm_up in (_ours, _theirs):
+        warm_up(*_drifting(bench, 100), settings)
+    data = _drifting(bench, round(5000 * bench.scale))
+    (ours, found), (theirs, expected) = timed(lambda: _ours(*data, settings)), timed(lambda: _theirs(*data, settings))
+    if found > expected + 1:
+        raise AssertionError(f"Our bandwidth has an AICc of {found:.2f}, and mgwr's {expected:.2f}")
+    kind = f"{'adaptive' if settings.adaptive else 'fixed'} {settings.kernel}"
+    title = f"GWR bandwidth search and fit, {len(data[1]):,} samples, 5 covariates, {kind}"
+    return Outcome(title, ours, "mgwr", theirs, 20, f"AICc {found:.2f} against {expected:.2f}")
+
+
+def fixed_search(bench: Bench) -> list[Outcome]:
+    return [_search_race(bench, GwrSettings("gaussian", adaptive=False))]
+
+
+def adaptive_search(bench: Bench) -> list[Outcome]:
+    """The race, with the peak memory of ten times as many samples."""
+    outcome, data = _search_race(bench, GwrSettings()), _drifting(bench, round(50_000 * bench.scale))
+    tracemalloc.start()
+    _ours(*data, GwrSettings())
+    peak = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    if peak > 700:  # the rest of 1 GB is for QGIS itself
+        raise AssertionError(f"{len(data[1]):,} samples took {peak:.0f} MB")
+    return [replace(outcome, agreement=f"{outcome.agreement}; {len(data[1]):,} samples allocate at most {peak:.0f} MB")]
+
+
+def map_race(bench: Bench) -> list[Outcome]:
+    survey = make_survey(bench, 300, bench.side(1_000_000), 3)
+    stack, bandwidth = survey.stack(), survey.grid.width * survey.grid.cell_width / 5
+    x, y = np.column_stack(list(survey.covariates.values())), survey.columns["target"]
+    own, peer = bench.folder / "ours.tif", bench.folder / "saga.sdat"
+
+    def make_map() -> None:
+        model, _ = fit_gwr(x, y, survey.xy, GwrSettings("gaussian", False, bandwidth))
+
+        def predict(tile: Tile) -> list[Floats]:
+            rows, columns = np.indices(tile.values.shape[1:]).reshape(2, -1)
+            mean = model.predict(tile.values.reshape(len(stack.bands), -1).T, tile.grid.centres(rows, columns)).mean
+            return [mean.reshape(1, *tile.values.shape[1:])]
+
+        map_tiles(predict, stack, [RasterFile(own, ["target"])])
+
+    ours, _ = timed(make_map)
+    command = ["saga_cmd", "-f=q", "statistics_regression", 6, "-POINTS", survey.points, "-DEPENDENT", "target"]
+    command += ["-PREDICTORS", ";".join(survey.rasters), "-REGRESSION", peer, "-RESOLUTION", 0]
+    command += ["-DW_WEIGHTING", 3, "-DW_BANDWIDTH", bandwidth, "-SEARCH_RANGE", 1, "-SEARCH_POINTS_ALL", 1]
+    theirs, _ = timed(lambda: run_peer(*command))
+    found, expected = (Stack.of(open_bands(path)).read() for path in (own, peer))
+    # SAGA smooths the covariates with a spline as it reads them at the samples, so the maps cannot be identical.
+    gap = float(np.sqrt(np.nanmean((found - expected) ** 2)) / y.std())
+    if not gap < 0.05:
+        raise AssertionError(f"The maps differ by {gap:.2g} standard deviations")
+    title = f"GWR map, 300 samples, 3 covariates, fixed gaussian, {survey.grid.cells:,} cells"
+    return [Outcome(title, ours, "SAGA", theirs, 10, f"RMS gap {gap:.1g} of the target's deviation")]
+
+
+def _timing(algorithm: str, samples: int, cells: int, parameters: Callable[[Any], dict[str, Any]]) -> Timing:
+    def prepare(bench: Bench) -> Setup:
+        survey = make_survey(bench, samples, bench.side(cells), 3)
+        return Setup(
+            f"{samples:,} samples, {survey.grid.cells:,} cells",
+            parameters(survey) | {"OUTPUT": str(bench.folder / "map.tif")},
+        )
+
+    return Timing(algorithm, prepare)
+
+
+def _table_timing(algorithm: str, rows: int, report: bool, **parameters: Any) -> Timing:
+    def prepare(bench: Bench) -> Setup:
+        survey = make_survey(bench, round(rows * bench.scale), 200, 3)
+        outputs = {"OUTPUT": str(bench.folder / "rows.gpkg")}
+        outputs |= {"OUTPUT_REPORT": str(bench.folder / "report.html")} if report else {}
+        return Setup(f"{len(survey.xy):,} rows", {"INPUT": survey.points, **parameters, **outputs})
+
+    return Timing(algorithm, prepare)
+
+
+def _of_target(survey: Any) -> dict[str, Any]:
+    return {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters}
+
+
+def _of_texture(survey: Any) -> dict[str, Any]:
+    return {"INPUT": survey.points, "COVARIATES": survey.rasters} | {part.upper(): part for part in PARTS}
+
+
+PARTS = ["sand", "silt", "clay"]
+
+RACES = (fixed_search, adaptive_search, map_race)
+TIMINGS = (
+    _timing("gwr", 300, 100_000, _of_target),
+    _timing("mgwr", 150, 100_000, _of_target),
+    _timing("gwrxgboost", 150, 100_000, _of_target),
+    _timing("soiltexture", 100, 50_000, _of_texture),
+    _timing("closure", 10, 1_000_000, lambda survey: {"PARTS": survey.rasters}),
+    _table_timing("closurefields", 2_000, False, FIELDS=PARTS),
+    _table_timing("moransi", 1_000, True, FIELDS=PARTS),
+    _table_timing("exploresamples", 1_000, True, TARGET="target"),
+)
