@@ -1,9 +1,10 @@
 """A feature source, or the laboratory file behind it, as a `Table`."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from qgis.core import (
@@ -20,11 +21,14 @@ from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
 
 from ..core import job
 from ..core.arrays import Array
-from ..core.errors import InputError
+from ..core.errors import InputError, listing
 from ..core.tables.reader import LabFile, ReadOptions, read_lab_file
 from ..core.tables.sheets import MOST_CELLS, SPREADSHEET_SUFFIXES, TEXT_SUFFIXES
 from ..core.tables.table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, find_field, matching_names
 from .conversions import wkt_of
+
+# A run may ask for one file several times.
+_READ: WeakKeyDictionary[Any, dict[tuple[Path, str], LabFile]] = WeakKeyDictionary()
 
 
 def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Table:
@@ -35,9 +39,14 @@ def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Tabl
     """
     wanted = None if fields is None else [field for field in fields if field]
     if file := _plain_file(run, name):
-        lab = read_lab_file(file[0], ReadOptions(sheet=file[1]))
+        read = _READ.setdefault(run, {})
+        if file not in read:
+            with job.stage(f"Reading '{file[0].name}'", 0, 0.05):
+                read[file] = read_lab_file(file[0], ReadOptions(sheet=file[1]))
+            log_reading(read[file])
+        lab = read[file]
         if not lab.table.has("WKT"):  # that column is geometry to QGIS
-            log_reading(lab, None if wanted is None else [lab.table.find(field) for field in wanted])
+            warn_of_fields(lab, lab.table.columns if wanted is None else [lab.table.find(field) for field in wanted])
             return lab.table
     source = run.algorithm.parameterAsSource(run.parameters, name, run.context)
     if source is None:
@@ -51,16 +60,19 @@ def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Tabl
     return table
 
 
-def log_reading(lab: LabFile, fields: list[str] | None = None) -> None:
-    """Say how a file was read, and warn of what is doubtful in it and in these fields."""
-    name = lab.table.name
-    job.log(f"Read '{name}' as {lab.form}: {len(lab.table):,} rows; {len(lab.skipped):,} other lines skipped.")
-    warnings = [f"'{name}': {warning}." for warning in lab.warnings]
+def log_reading(lab: LabFile) -> None:
+    """Say how a file was read, and warn of what is doubtful in its layout."""
+    name, shown = lab.table.name, listing((line for line, _, _ in lab.skipped), 10).replace("'", "")
+    job.log(f"Read {len(lab.table):,} rows of '{name}' as {lab.form}." + (f" Skipped lines: {shown}." if shown else ""))
+    for warning in lab.warnings:
+        job.warn(f"'{name}': {warning}.")
+
+
+def warn_of_fields(lab: LabFile, fields: Collection[str]) -> None:
+    """Warn of what is doubtful in these fields."""
     for field in lab.fields:
-        if fields is None or field.name in fields:
-            warnings += [f"'{name}', field '{field.name}': {warning}." for warning in field.warnings]
-    for warning in warnings:
-        job.warn(warning)
+        for warning in field.warnings if field.name in fields else ():
+            job.warn(f"'{lab.table.name}', field '{field.name}': {warning}.")
 
 
 def _plain_file(run: Any, name: str) -> tuple[Path, str] | None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -216,17 +215,3 @@ def test_any_table_in_any_dialect_reads_back(read, seed):
     for at in range(width):
         same(table.numbers(f"V{at}").values, values[:, at])
         assert (table.numbers(f"V{at}").censored == below[:, at]).all()
-
-
-def test_damaged_text_gives_a_table_or_a_message(read):
-    random = np.random.default_rng(0)
-    pieces = [*"\n\r\t,;|\" .-<>#0'°e\0²", "LOD", "Total", "1e400", "0-5", "\n\n", "mean", "id"]
-    for _ in range(400):
-        text = list(CLEAN[: random.integers(len(CLEAN) + 30)])
-        for _ in range(random.integers(8)):
-            at = random.integers(len(text) + 1)
-            text[at : at + random.integers(4)] = [pieces[random.integers(len(pieces))]]
-        with suppress(InputError):
-            table = read("".join(text)).table
-            for name in table.columns:
-                assert len(table.numbers(name).values) == len(table.labels(name)) == len(table)

@@ -2,6 +2,7 @@ import numpy as np
 
 from ...core import job
 from ...core.raster import Tile, map_tiles
+from ...core.report.colours import class_colours
 from ...core.report.planning import zones_report
 from ...core.survey.zones import MOST_ZONES, dissolve, make_zones
 from ...core.tables.table import Table
@@ -78,7 +79,8 @@ class Zones(Algorithm):
                 map_tiles(codes, stack, [run.raster(OUTPUT, ["zone"], "Zones", legend=legend)])
             if run[POLYGONS]:
                 table = Table("Zone polygons", zones.statistics, crs=stack.grid.crs)
-                write_table(run, POLYGONS.name, table, style=Categorised("zone"), polygons=dissolve(zones, stack.grid))
+                style = Categorised("zone", dict(enumerate(class_colours(zones.count), 1)))
+                write_table(run, POLYGONS.name, table, style=style, polygons=dissolve(zones, stack.grid))
             if run[REPORT]:
                 zones_report(zones, stack, run.settings()).save(run[REPORT])
         run[ZONE_COUNT], run[SUGGESTED] = zones.count, zones.suggested

@@ -10,7 +10,7 @@ from ..layers import File
 from ..outputs import FileOutput, NumberResult, TableOutput
 from ..parameters import Choice, Crs, Names, OptionalInteger, Text
 from ..run import Run
-from ..table_input import log_reading
+from ..table_input import log_reading, warn_of_fields
 from ..tables import write_table
 
 INPUT = File(
@@ -75,6 +75,7 @@ class ImportSamples(Algorithm):
                 run[INPUT], ReadOptions(run[SHEET], run[HEADER_LINE], mark, run[ENCODING], run[MISSING])
             )
             log_reading(lab)
+            warn_of_fields(lab, lab.table.columns)
         table, location = _locate(lab.table, run[X_FIELD], run[Y_FIELD], run[SAMPLE_CRS])
         job.log(location)
         with job.stage("Writing the layer", 0.4, 1):

@@ -35,7 +35,7 @@ def zones_report(zones: Zones, stack: Stack, settings: Mapping[str, str]) -> Rep
     axes.imshow(shown, palette, vmin=0.5, vmax=zones.count + 0.5, interpolation="nearest")
     axes.set_axis_off()
     keys = [matplotlib.patches.Patch(color=colour, label=f"Zone {code}") for code, colour in enumerate(colours, 1)]
-    figure.legend(handles=keys, loc="center right", frameon=False, ncol=zones.count // 20 + 1)
+    axes.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, ncol=zones.count // 20 + 1)
     report.section("Zones")
     report.figure(figure, f"Zones are numbered from the lowest mean of {stack.names[0]}. North is up.")
     rows = [[name, *column.tolist()] for name, column in zones.statistics.items() if name != "zone"]
@@ -53,7 +53,7 @@ def zones_report(zones: Zones, stack: Stack, settings: Mapping[str, str]) -> Rep
 
 
 def design_report(plan: Plan, stack: Stack, settings: Mapping[str, str]) -> Report:
-    report = Report("Sampling design", METHODS[plan.method].capitalize())
+    report = Report("Sampling design", f"By {METHODS[plan.method].partition(':')[0]}")
     distances = plan.distances
     sentences = [
         f"{len(plan.chosen):,} new sites were placed"

@@ -53,6 +53,14 @@ def measurements(table: Table, horizons: Horizons, field: str) -> tuple[Floats, 
     if unreadable.any():
         names = [table.row_name(row) for row in rows[unreadable]]
         job.warn(f"{len(names):,} values of '{field}' are not numbers and are left out: {listing(names, 5)}.")
+    lacking = np.flatnonzero(~known)
+    place = np.searchsorted(np.flatnonzero(known), lacking)
+    around = np.concatenate([[-1], horizons.profile[known], [-1]])
+    if len(gapped := np.unique(around[place][around[place] == around[place + 1]])):
+        job.log(
+            f"{len(gapped):,} profiles have no '{field}' in a horizon between two that have one, which counts as a "
+            f"gap: {listing(horizons.names[gapped], 10)}."
+        )
     values, censored = reported.copy(), censored & known
     if censored.any() and len(np.unique(values[known & ~censored])) >= FEWEST_DETECTED:
         depth = np.log1p(np.maximum(horizons.top + horizons.bottom, 0) / 2)

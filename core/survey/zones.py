@@ -151,16 +151,20 @@ def _trials(placed: Floats, count: int | None, seed: int) -> list[Trial]:
 
 
 def _assign(stack: Stack, space: _Space, centres: Floats, smoothing: int) -> Array:
-    """Each cell's nearest centre, by squared distance summed over the usable cells around it."""
+    """Each cell's nearest centre, by distance summed over the usable cells around it.
+
+    Squared distances would average the values, and draw a strip of the middle zone wherever a low one meets a high one.
+    """
 
     def assign(window: Window) -> Array:
         padded = window.grown(smoothing)
         values = stack.read(padded)
         valid = usable(stack, padded, values)
         placed = space.place(values[:, valid].T)
+        lengths = (placed**2).sum(axis=1)
         best, codes, cost = np.full(valid.shape, np.inf), np.zeros(valid.shape, np.uint8), np.zeros(valid.shape)
         for code, centre in enumerate(centres, 1):
-            cost[valid] = centre @ centre - 2 * placed @ centre
+            cost[valid] = np.sqrt(np.maximum(lengths + centre @ centre - 2 * placed @ centre, 0))
             total = scipy.ndimage.uniform_filter(cost, 2 * smoothing + 1, mode="constant")
             codes[valid & (total < best - 1e-9)] = code
             np.minimum(best, total, out=best)

@@ -18,6 +18,7 @@ BELOW_UNSTATED_LIMIT = re.compile(rf"(?:<=?|≤|below){LIMIT_NAMES}|bdl|bld|bql|
 UNITS = r"%|‰|pp[mbt]|(?:[mμnk]?g|c?mol\(?[c+]?\)?|mmolc?|meq|[dmμ]s|t)\s?/\s?\w+|[mμ]?g\s?kg-1|[cmμ]?m|in|ft|°c"
 MEASUREMENT = re.compile(rf"(<=?|≤|>=?|≥)?\s*([+-]?[\d.,][\d.,' ]*?(?:e[+-]?\d+)?)\s*({UNITS})?", re.ASCII)
 DIGITS = re.compile(r"([+-]?)([\d.,' ]+)(e[+-]?\d+)?")
+SAMPLE_NAME = re.compile(r"[A-Za-z]+[-_]?[0-9][-_0-9]*")
 NEGATIVE = re.compile(r"\((\d+[.,][\d.,]+)\)|(\d+[.,][\d.,]+)-")
 PART = r"(\d+(?:[.,]\d+)?)"
 ANGLE = re.compile(
@@ -63,6 +64,8 @@ def plain(text: str) -> str:
 
 def read_cell(text: str) -> Cell:
     """Read a cell without deciding on the decimal mark, which takes the whole column."""
+    if SAMPLE_NAME.fullmatch(text):  # only for speed: a column of these has no two cells alike
+        return Cell(Kind.TEXT)
     text = plain(text)
     if text in NO_VALUE:
         return Cell(Kind.MISSING)
