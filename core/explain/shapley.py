@@ -32,7 +32,7 @@ class Explainer:
     method: str
 
 
-def exact_explainer(predictor: Predictor, owners: Integers, output: int = 0) -> Explainer | None:
+def exact_explainer(predictor: Predictor, owners: Integers) -> Explainer | None:
     """The explainer of a linear model or a sum of trees, else None. Column j belongs to covariate `owners[j]`."""
     if isinstance(predictor, Linear):
         weights = np.eye(owners.max() + 1)[owners] * predictor.coefficients[:, None]
@@ -43,8 +43,8 @@ def exact_explainer(predictor: Predictor, owners: Integers, output: int = 0) -> 
         trees = predictor.trees
         weight = 1 / len(trees) if isinstance(predictor, Forest) else 1.0
         return Explainer(
-            predictor.offset + weight * expected_total(trees, output),
-            lambda x: weight * tree_contributions(trees, x, owners, output),
+            predictor.offset + weight * expected_total(trees),
+            lambda x: weight * tree_contributions(trees, x, owners),
             "exact, from the trees (path-dependent TreeSHAP)",
         )
     return None

@@ -22,20 +22,20 @@ SITES_AT_ONCE = 256
 NODES_BETWEEN_CHECKPOINTS = 100_000
 
 
-def expected_total(trees: Trees, output: int = 0) -> float:
+def expected_total(trees: Trees) -> float:
     """The sum of the trees when no covariate is known."""
     weights = trees.cover.astype(np.float64) * (trees.feature == LEAF)
-    sums = [np.add.reduceat(part, trees.starts[:-1]) for part in (weights * trees.values[:, output], weights)]
+    sums = [np.add.reduceat(part, trees.starts[:-1]) for part in (weights * trees.values[:, 0], weights)]
     return float(np.sum(sums[0] / sums[1]))
 
 
-def tree_contributions(trees: Trees, x: Floats, owners: Integers, output: int = 0) -> Floats:
+def tree_contributions(trees: Trees, x: Floats, owners: Integers) -> Floats:
     """(n, covariates) parts of the trees' sum beyond `expected_total`. Column j of x belongs to `owners[j]`."""
     owner_of_node = np.where(trees.feature == LEAF, LEAF, owners[trees.feature]).astype(np.int32)
     count, depth = int(owners.max()) + 1, trees.router.depth
     points, weights = np.polynomial.legendre.leggauss(int(np.clip((min(count, depth) + 1) // 2, 1, MOST_POINTS)))
     tree_arrays = trees.feature, owner_of_node, trees.threshold, trees.children, trees.cover
-    values = trees.values[:, output].astype(np.float32)
+    values = trees.values[:, 0].astype(np.float32)
     batches = job.blocks(len(trees), NODES_BETWEEN_CHECKPOINTS * len(trees) // len(values))
 
     def explain_block(rows: slice) -> Floats:
@@ -93,7 +93,7 @@ def _add_trees(
                 for s in range(SITES_AT_ONCE):
                     passes[d, s] = gained[s]
                 for q, t in enumerate(points):
-                    # The new factor over the old: where the site failed before, where it fails now, and where it passes.
+                    # The new factor over the old: for a site that failed before, fails now, or passes.
                     before = share[e] * (1 - t) + t
                     base, change = np.float32(kept), np.float32(share[d] * (1 - t) / before - kept)
                     bonus, value = np.float32(t / before), values[child] if feature[child] == LEAF else np.float32(0)

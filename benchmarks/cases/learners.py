@@ -1,0 +1,179 @@
+"""Each learner's array form against the library that trained it: the same model, cells, blocks and cores."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...core import job
+from ...core.arrays import Floats
+from ...core.explain.shapley import exact_explainer
+from ...core.learners.base import Predictor, Training
+from ...core.learners.boosting import Boosted, MedianOfTrees
+from ...core.learners.cascade import Cascade
+from ...core.learners.catalogue import LEARNERS
+from ...core.learners.extreme_boosting import trees_of
+from ...core.learners.network import Network
+from ...core.learners.scaling import Scaling, standardised
+from ...core.learners.trees import Forest, Trees
+from ...core.libraries import Library, sklearn, xgboost
+from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
+
+BLOCK = 16_384
+Predict = Callable[[Floats], Floats]
+
+
+def _survey(bench: Bench, cells: int) -> tuple[Floats, Floats, Floats]:
+    """1,000 samples of 15 covariates, their target in standard scores, and the map's cells in squares of `BLOCK`."""
+    survey = make_survey(bench, 1000, max(bench.side(cells) // 128, 1) * 128, 15)
+    values, across = survey.stack().read(), survey.grid.width // 128
+    squares = values.reshape(15, across, 128, across, 128).swapaxes(2, 3).reshape(15, -1)
+    # Samples in one cell would tie as neighbours, where we count both and scikit-learn picks one.
+    x, rows = np.unique(np.column_stack(list(survey.covariates.values())), axis=0, return_index=True)
+    return x, standardised(survey.columns["target"][rows])[0], squares.T
+
+
+def _race(title: str, cells: Floats, ours: Predictor, peer: str, theirs: Predict, goal: float) -> Outcome:
+    def apply(predict: Predict) -> tuple[float, Floats]:
+        predict(cells[:10])
+        blocks = job.blocks(len(cells), BLOCK)
+        return timed(lambda: np.concatenate(list(job.parallel_map(lambda rows: predict(cells[rows]), blocks))))
+
+    our_time, our_map = apply(lambda x: ours.predict(x, None))
+    their_time, their_map = apply(theirs)
+    gaps = np.abs(our_map - their_map.ravel())
+    # Two neighbours equally far to within float32's rounding may swap in a few cells.
+    if np.mean(gaps > 1e-4) > (1e-3 if "neighbours" in title else 0):
+        raise AssertionError(f"{title}: differs from {peer} by {gaps.max():g}")
+    agreement = f"largest difference {gaps.max():.0e} sd"
+    return Outcome(f"{title}, {len(cells):,} cells", our_time, peer, their_time, goal, agreement)
+
+
+def _forest(peer: Any) -> Forest:
+    return Forest(Trees.from_sklearn(peer.estimators_))
+
+
+def forest(bench: Bench) -> list[Outcome]:
+    """Fully grown trees, which are twice the size of our default's."""
+    x, y, cells = _survey(bench, 4_200_000)
+    peer = sklearn.ensemble.RandomForestRegressor(500, max_features=5, random_state=bench.seed).fit(x, y)
+    title = "Applying a forest of 500 trees, 1,000 samples, 15 covariates"
+    return [_race(title, cells, _forest(peer), "scikit-learn", peer.predict, 5)]
+
+
+def _tree_pairs(x: Floats, y: Floats) -> Iterator[tuple[str, Predictor, str, Predict, float]]:
+    ensemble = sklearn.ensemble
+    extra = ensemble.ExtraTreesRegressor(500, max_features=0.7, min_samples_split=5, bootstrap=True).fit(x, y)
+    yield "extremely randomised trees", _forest(extra), "scikit-learn", extra.predict, 5
+    bagged = ensemble.RandomForestRegressor(500, min_samples_split=5).fit(x, y)
+    yield "bagged trees", _forest(bagged), "scikit-learn", bagged.predict, 5
+
+    def layer(inputs: Floats) -> list[Any]:
+        kinds = ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor
+        return [
+            kind(100, max_features=5, min_samples_split=5, bootstrap=True, oob_score=True).fit(inputs, y)
+            for kind in kinds
+        ]
+
+    first = layer(x)
+    second = layer(np.column_stack([x, *(each.oob_prediction_ for each in first)]))
+
+    def through_layers(cells: Floats) -> Floats:
+        inputs = np.column_stack([cells, *(each.predict(cells) for each in first)])
+        return np.mean([each.predict(inputs) for each in second], axis=0)
+
+    cascade = Cascade((tuple(map(_forest, first)), tuple(map(_forest, second))))
+    yield "a deep forest of two layers", cascade, "scikit-learn", through_layers, 2
+
+    gbdt = ensemble.GradientBoostingRegressor(n_estimators=200, learning_rate=0.03, max_depth=4, init="zero").fit(x, y)
+    boosted = Boosted(Trees.from_sklearn(gbdt.estimators_[:, 0]).scaled(0.03), 0.0)
+    yield "gradient-boosted trees", boosted, "scikit-learn", gbdt.predict, 2
+    ada = ensemble.AdaBoostRegressor(sklearn.tree.DecisionTreeRegressor(max_depth=7), n_estimators=100).fit(x, y)
+    median = MedianOfTrees(Trees.from_sklearn(ada.estimators_), ada.estimator_weights_[: len(ada.estimators_)])
+    yield "AdaBoost", median, "scikit-learn", ada.predict, 2
+    common = {"max_depth": 4, "eta": 0.05, "base_score": 0.0, "nthread": 1, "verbosity": 0}
+    for title, rounds, more in (("XGBoost", 300, {}), ("DART", 100, {"booster": "dart", "rate_drop": 0.1})):
+        booster = xgboost.train({**common, **more}, xgboost.DMatrix(x, y), rounds)
+        yield title, Boosted(trees_of(booster)[0], 0.0), "XGBoost", booster.inplace_predict, 2
+
+
+def _other_pairs(x: Floats, y: Floats) -> Iterator[tuple[str, Predictor, Predict, int]]:
+    """With the share of the cells that each is timed on. These fits are deterministic, so each side makes its own."""
+    names = tuple(map(str, range(x.shape[1])))
+    training = Training(x, y, None, np.arange(len(y)), names, names, 1)
+    scale = sklearn.preprocessing.StandardScaler().fit(x).transform
+
+    def ours(key: str, **settings: Any) -> Any:
+        return LEARNERS[key].train(training, settings).predictor
+
+    yield "linear regression", ours("linear"), sklearn.linear_model.LinearRegression().fit(x, y).predict, 1
+    yield "PLS", ours("pls", n_components=4), sklearn.cross_decomposition.PLSRegression(4).fit(x, y).predict, 1
+    network = sklearn.neural_network.MLPRegressor
+    networks = [
+        network(hidden_layer_sizes=8, activation="tanh", solver="lbfgs", alpha=8, max_iter=5000).fit(scale(x), y)
+        for _ in range(5)
+    ]
+
+    def averaged(cells: Floats) -> Floats:
+        scores = scale(cells)
+        return np.mean([each.predict(scores) for each in networks], axis=0)
+
+    yield "a network", Network.mean_of(networks[:1], Scaling.of(x), 0, 1), lambda c: networks[0].predict(scale(c)), 1
+    yield "five networks", Network.mean_of(networks, Scaling.of(x), 0, 1), averaged, 1
+    machine = sklearn.svm.SVR(gamma="auto").fit(Scaling.of(x).apply(x), standardised(y)[0])
+    yield "a support vector machine", ours("svm"), lambda cells: machine.predict(scale(cells)), 4
+    near = ours("subspace_knn")
+    members = [(each, sklearn.neighbors.KNeighborsRegressor(5).fit(scale(x)[:, each], y)) for each in near.subspaces]
+
+    def voted(cells: Floats) -> Floats:
+        scores = scale(cells)
+        return np.mean([member.predict(scores[:, each]) for each, member in members], axis=0)
+
+    yield "subspace nearest neighbours", near, voted, 8
+
+
+def other_learners(bench: Bench) -> list[Outcome]:
+    """The rest of the catalogue, at the sizes of its defaults."""
+    x, y, cells = _survey(bench, 270_000)
+    outcomes = [
+        _race(f"Applying {title}", cells, ours, peer, theirs, goal)
+        for title, ours, peer, theirs, goal in _tree_pairs(x, y)
+    ]
+    for title, ours, theirs, part in _other_pairs(x, y):
+        outcomes.append(_race(f"Applying {title}", cells[: len(cells) // part], ours, "scikit-learn", theirs, 1))
+    return outcomes
+
+
+def tree_shap(bench: Bench) -> list[Outcome]:
+    """SHAP values of a forest. The shap package has one thread, so both sides get one."""
+    x, y, cells = _survey(bench, 1)
+    sites = cells[: max(round(512 * bench.scale), 2)]
+    peer = sklearn.ensemble.RandomForestRegressor(100, max_features=5, min_samples_split=5).fit(x, y)
+    explainer, reference = exact_explainer(_forest(peer), np.arange(15)), Library("shap").TreeExplainer(peer)
+    assert explainer is not None
+    with job.running(job.Job(threads=1)):
+        explainer.contributions(sites[:1])
+        our_time, ours = timed(lambda: explainer.contributions(sites))
+    their_time, theirs = timed(lambda: reference.shap_values(sites))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    title, gap = f"SHAP values of a forest of 100 trees, {len(sites):,} cells", np.abs(ours - theirs).max()
+    return [Outcome(title, our_time, "shap", their_time, 1, f"largest difference {gap:.0e} sd")]
+
+
+def _machine_learning(bench: Bench) -> Setup:
+    side = bench.side(250_000)
+    survey = make_survey(bench, 300, side, 10)
+    parameters = {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters, "LEARNER": "xgboost"}
+    return Setup(f"XGBoost, 300 samples, {side**2:,} cells", {**parameters, "OUTPUT": str(bench.folder / "map.tif")})
+
+
+def _explain(bench: Bench) -> Setup:
+    side = bench.side(10_000)
+    survey = make_survey(bench, 300, side, 10)
+    parameters = {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters}
+    outputs = {"OUTPUT": str(bench.folder / "shap.tif"), "OUTPUT_REPORT": str(bench.folder / "shap.html")}
+    return Setup(f"Random forest, 300 samples, {side**2:,} cells", {**parameters, **outputs})
+
+
+RACES = [forest, other_learners, tree_shap]
+TIMINGS = [Timing("machinelearning", _machine_learning), Timing("explain", _explain)]
