@@ -20,7 +20,7 @@ METHODS = Choices(
     "Methods",
     "Mapping algorithms and learners, each with its default settings.",
     {key: method.title for key, method in candidates.METHODS.items()},
-    default=["kriging", "linear", "regressionkriging", "random_forest", "randomforestkriging", "xgboost"],
+    default=list(candidates.USUAL_METHODS),
 )
 RESIDUALS = Choice(
     "RESIDUALS",

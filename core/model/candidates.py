@@ -11,6 +11,7 @@ from .recipe import AUTOMATIC, Recipe
 from .spatial_variables import AUTOCORRELATION, REGIONALIZATION
 
 MOST_CANDIDATES = 400
+USUAL_METHODS = ("kriging", "linear", "regressionkriging", "random_forest", "randomforestkriging", "xgboost")
 
 VARIABLE_SETS = {
     "covariates": (),
@@ -65,8 +66,8 @@ def make_candidates(
     for chosen, valid in ((methods, METHODS), ([residuals], RESIDUALS), (variable_sets, VARIABLE_SETS)):
         if unknown := [key for key in chosen if key not in valid]:
             raise InputError(f"{listing(unknown)} cannot be compared. Choose from {listing(valid, 40)}.")
-    if not all(0 < share <= 100 for share in shares):
-        raise InputError("TRAINING_SHARES are per cent above 0 and up to 100, such as 90, 70, 50, 30.")
+    if not all(1 < share <= 100 for share in shares):
+        raise InputError("TRAINING_SHARES are per cent above 1 and up to 100, such as 90, 70, 50, 30.")
     whole: list[Candidate] = []
     for choice in itertools.product(methods, variable_sets, RESIDUALS[residuals], ("none", base.tuning)):
         candidate = _candidate(base, *choice)
