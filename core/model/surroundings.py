@@ -60,7 +60,8 @@ def fit_surroundings(
     step = float(np.sqrt(extent.prod() / min(NODES_PER_SAMPLE * len(xy), MOST_NODES)))
     origin, shape = xy.min(axis=0) - step, np.ceil(extent / step).astype(int) + 3
     nodes = origin + step * np.indices(shape).reshape(2, -1).T
-    table = np.column_stack(_summary(*tree.query(nodes, min(NEIGHBOURS, len(xy))), sizes))
+    distances, rows = tree.query(nodes, min(NEIGHBOURS, len(xy)))
+    table = np.column_stack(_summary(distances, rows, sizes))
 
     mates = min(int(np.bincount(groups).max()), 4 * NEIGHBOURS)
     distances, rows = tree.query(xy, min(NEIGHBOURS + mates, len(xy)))

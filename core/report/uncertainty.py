@@ -13,7 +13,7 @@ from .document import Report, format_number, new_figure
 # The upper limits of probability, after the IPCC's scale of likelihood.
 RISK_LEVELS = {"Very unlikely": 0.1, "Unlikely": 1 / 3, "As likely as not": 2 / 3, "Likely": 0.9, "Very likely": 1.0}
 RISK_LIMITS = np.array(list(RISK_LEVELS.values()))
-FEWEST_EVENTS = 5
+FEWEST_EVENTS, FEWEST_TO_JUDGE = 5, 50
 
 
 def risk_level(probability: Floats) -> Any:
@@ -34,6 +34,8 @@ def describe_coverage(report: Report, ranks: Floats, confidence: float) -> None:
         report.warning(f"{finding} {chance}, so the intervals are too narrow: errors are larger than they say.")
     elif covered > max(most, count * (confidence + 2) / 100):
         report.text(f"{finding} {chance}, so the intervals are wider than they need be.")
+    elif count < FEWEST_TO_JUDGE:
+        report.text(f"{finding} {chance}: so few samples can reveal only a gross fault.")
     else:
         report.text(f"{finding} {chance}; the intervals can be taken at their word.")
 
@@ -120,7 +122,7 @@ def describe_applicability(report: Report, applicability: Applicability, indices
     top = max(1.5 * threshold, float(np.quantile(indices, 0.99))) or 1.0
     for values, label in ((applicability.held_out, "held-out samples"), (indices, "map cells")):
         weights = np.full(len(values), 100 / len(values))
-        axes.hist(np.minimum(values, top), 40, (0, top), weights=weights, alpha=0.6, label=label)
+        axes.hist(np.minimum(values, top), bins=40, range=(0, top), weights=weights, alpha=0.6, label=label)
     axes.axvline(threshold, color="0.2", linestyle="--", label="threshold")
     axes.set(xlabel="Dissimilarity index", ylabel="Share (%)")
     axes.legend(frameon=False)

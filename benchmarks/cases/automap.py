@@ -1,0 +1,84 @@
+"""`automap`'s mapping against ranger's forest alone, and timings of `automap` and `areameans`."""
+
+import numpy as np
+
+from ...core.data import Samples, Sites
+from ...core.model.area_means import area_means
+from ...core.model.fit import Model, fit
+from ...core.model.mapping import map_model, produce_at
+from ...core.model.products import Request
+from ...core.model.recipe import AUTOMATIC, FOREST_KRIGING
+from ...core.model.storage import SavedModel, save_model
+from ...core.raster import Frame, Outline, RasterFile
+from ...tools.boxes import write_boxes
+from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, run_peer, timed
+
+# It prints the seconds that the prediction takes, in blocks that keep ranger's table of every tree's answer small.
+RANGER = """
+arguments <- commandArgs(TRUE); width <- as.integer(arguments[4])
+read <- function(path, count) as.data.frame(matrix(readBin(path, "double", file.size(path) / 8), ncol = count))
+samples <- read(arguments[1], width + 1); cells <- read(arguments[2], width)
+threads <- as.integer(Sys.getenv("OMP_NUM_THREADS"))
+forest <- ranger::ranger(x = samples[1:width], y = samples[[width + 1]], num.threads = threads, seed = 1)
+blocks <- split(cells, (seq_len(nrow(cells)) - 1) %/% 50000)
+seconds <- system.time(found <- lapply(blocks, function(part) predict(forest, part, num.threads = threads)$predictions))
+writeBin(unlist(found, use.names = FALSE), arguments[3]); cat(seconds[["elapsed"]])
+"""
+
+
+def _samples(survey: MadeSurvey) -> Samples:
+    return Samples.of(Sites(survey.xy, survey.covariates), survey.columns["target"])
+
+
+def mapping_against_ranger(bench: Bench) -> list[Outcome]:
+    side = bench.side(1_000_000)
+    survey = make_survey(bench, 1000, side, 15)
+    model, values = fit(AUTOMATIC, _samples(survey)), survey.stack().read().reshape(15, -1)
+    xy = survey.grid.centres(*np.indices((side, side)).reshape(2, -1))
+    cells = Sites(xy, dict(zip(survey.covariates, values, strict=True)))
+    produce_at(model, cells.take(slice(20_000)), Request())
+    ours, produced = timed(lambda: produce_at(model, cells, Request()))
+
+    script, *paths = (bench.folder / name for name in ("ranger.R", "samples.bin", "cells.bin", "ranger.bin"))
+    script.write_text(RANGER)
+    np.array([*survey.covariates.values(), survey.columns["target"]], float).tofile(paths[0])
+    values.astype(float).tofile(paths[1])
+    theirs = float(run_peer("Rscript", script, *paths, len(values)))
+    likeness = np.corrcoef(produced.values["prediction"][0], np.fromfile(paths[2]))[0, 1]
+    if likeness < 0.6:
+        raise AssertionError(f"The two maps have little in common: r = {likeness:.2f}")
+    title = f"automap's map, 1,000 samples, 15 covariates, {side**2:,} cells"
+    return [Outcome(title, ours, "ranger's forest alone", theirs, 1, f"other models, r = {likeness:.2f}")]
+
+
+def _automap(bench: Bench) -> Setup:
+    count, side = round(100 * bench.scale**0.5), bench.side(40_000)
+    survey, output = make_survey(bench, count, side, 8), bench.folder / "map.tif"
+    parameters = {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters, "VALIDATION": "none"}
+
+    def core() -> object:
+        model = fit(AUTOMATIC, _samples(survey))
+        files = {"prediction": RasterFile(output, ["target"])}
+        return map_model(model, Frame.around(survey.xy, CRS), survey.stack(), files, Request())
+
+    return Setup(f"{count} samples, {side**2:,} cells", parameters | {"OUTPUT": str(output)}, core)
+
+
+def _areameans(bench: Bench) -> Setup:
+    across = round(4 * bench.scale**0.5)
+    survey = make_survey(bench, 200, 50 * across, 5)
+    model: Model = fit(FOREST_KRIGING, _samples(survey))
+    frame, path = Frame.around(survey.xy, CRS), bench.folder / "model.soilmodel"
+    save_model(SavedModel(model, frame, ("target",)), path)
+    corners = np.array(survey.grid.bounds[:2]) + 500 * np.indices((across, across)).reshape(2, -1).T
+    layer, polygons = write_boxes(bench.folder / "fields.gpkg", np.hstack([corners, corners + 500]), CRS)
+    parameters = {"MODEL": str(path), "INPUT": layer, "COVARIATES": survey.rasters}
+    return Setup(
+        f"{across**2} polygons of 2,500 cells",
+        parameters | {"OUTPUT": str(bench.folder / "means.gpkg")},
+        lambda: area_means(model, frame, survey.stack(), Outline(polygons, CRS), 90),
+    )
+
+
+RACES = [mapping_against_ranger]
+TIMINGS = [Timing("automap", _automap), Timing("areameans", _areameans)]
