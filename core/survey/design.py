@@ -8,7 +8,7 @@ from ..jit import kernel
 from ..libraries import scipy
 
 ANNEALING_ROUNDS = 60
-INFILL_CELLS = 4_000
+INFILL_CELLS = (1_500, 25_000)  # the fewest and the most; few sites reach far, and pair up nearly all cells
 
 
 def spatial_coverage(xy: Floats, existing: Floats, count: int, seed: int) -> Integers:
@@ -56,7 +56,8 @@ def infill(xy: Floats, sd: Floats, existing: Floats, count: int, reach: float) -
     A sample is taken to remove the share exp(-(distance / reach)^2) of the variance. Summing over the surroundings
     keeps sites off the very edge, where the variance is highest but a sample does little good.
     """
-    xy, variance = xy[: max(INFILL_CELLS, 5 * count)], sd[: max(INFILL_CELLS, 5 * count)].astype(float) ** 2
+    size = int(np.clip(40 * (count + len(existing)), *INFILL_CELLS))
+    xy, variance = xy[:size], sd[:size].astype(float) ** 2
     tree = scipy.spatial.cKDTree(xy)
     near = tree.sparse_distance_matrix(tree, 2.5 * reach, output_type="ndarray")
     removed = scipy.sparse.csr_matrix((np.exp(-((near["v"] / reach) ** 2)), (near["i"], near["j"])), (len(xy),) * 2)
