@@ -1,8 +1,11 @@
 """The parameters and outputs of soil texture."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..core import job
+from ..core.errors import InputError, listing
 from ..core.model.composition import DEFAULT_TOLERANCE
 from ..core.model.texture import COMPOSITIONS, PARTS
 from ..core.model.texture_classes import SYSTEMS
@@ -10,10 +13,11 @@ from ..core.survey.assembly import Survey
 from ..core.tables.table import Table
 from ..core.validation.texture import TextureStudy
 from . import maps
+from .base import Algorithm
 from .maps import MapOutput
 from .modelling import OUTPUT_POINTS, OUTPUT_SCORES, SAMPLES_USED, SCORE_RESULTS
 from .outputs import NumberResult, RasterOutput
-from .parameters import Choice, Field, Number
+from .parameters import Choice, Field, Number, Parameter
 from .run import Run
 from .styles import Graduated, Ramp
 from .tables import write_table
@@ -55,7 +59,7 @@ OUTPUT_CLASSES = RasterOutput(
 )
 POINTS = replace(
     OUTPUT_POINTS,
-    help="The input rows with each fraction's observed, predicted, lower, upper and residual, and the Aitchison distance, fold and status.",
+    help="The input rows with each fraction's held-out prediction, interval and residual, and the fold and status.",
 )
 AITCHISON = NumberResult(
     "AITCHISON", "Aitchison distance", "The mean distance in log-ratios between held-out samples and their predictions."
@@ -68,6 +72,14 @@ TEXTURE_MAPS = {
 }
 
 
+def unused_options(run: Run, options: Sequence[Parameter[Any]], method: Algorithm) -> set[str]:
+    """The names of the options that belong to other methods. Setting one is a slip, and is refused."""
+    unused = [option for option in options if all(option.name != own.name for own in method.inputs)]
+    if changed := [option.name for option in unused if run[option] and run[option] != option.default]:
+        raise InputError(f"METHOD '{method.name()}' has no use for {listing(changed)}. Choose a method that has.")
+    return {option.name for option in unused}
+
+
 def write_texture_scores(run: Run, study: TextureStudy, survey: Survey, tested: Survey) -> None:
     """The held-out points, the score table and the numbers for the modeler, which are pooled over the fractions."""
     evaluation = study.evaluations.get(study.title)
@@ -78,9 +90,7 @@ def write_texture_scores(run: Run, study: TextureStudy, survey: Survey, tested: 
         f"{part}_observed": tested.spread(values) for part, values in zip(PARTS, tested.samples.target.T, strict=True)
     }
     if evaluation is not None:
-        job.log(
-            f"Held out, over the three fractions: RMSE {evaluation.pooled['rmse']:.4g}, R2 {evaluation.pooled['r2']:.3f}."
-        )
+        job.log(f"Held out, all fractions: RMSE {evaluation.pooled['rmse']:.4g}, R2 {evaluation.pooled['r2']:.3f}.")
         columns |= {
             key: tested.spread(values, evaluation.held_out.rows) for key, values in evaluation.columns().items()
         }

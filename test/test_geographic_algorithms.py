@@ -128,6 +128,8 @@ def test_texture_by_every_method(run, field, out, read_raster, method):
 def test_texture_refuses_to_guess(run, field, out):
     with pytest.raises(QgsProcessingException, match="SILT_LIMIT"):
         run("soiltexture", **FRACTIONS, **field[0], **out(OUTPUT_CLASSES="tif"))
+    with pytest.raises(QgsProcessingException, match="no use for 'LEARNER'"):
+        run("soiltexture", **FRACTIONS, **field[0], LEARNER="xgboost")
     with pytest.raises(QgsProcessingException, match="three different"):
         run("soiltexture", **FRACTIONS | {"SILT": "sand"}, **field[0])
 

@@ -8,7 +8,7 @@ import pytest
 from soilmap.core import job
 from soilmap.core.errors import InputError
 from soilmap.core.learners.base import Training
-from soilmap.core.learners.geographic import REGULARISED, WIDENED, train_gwr, train_multiscale
+from soilmap.core.learners.geographic import EXTRAPOLATED, REGULARISED, WIDENED, train_gwr, train_multiscale
 from soilmap.core.model.gwr_variable import fit_gwr_variable
 from soilmap.core.spatial import windows
 from soilmap.core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
@@ -129,7 +129,8 @@ def test_a_fixed_window_widens_where_it_is_empty(kernel):
     predictor = train_gwr(training(x, y, xy), {"kernel": kernel, "adaptive": False, "bandwidth": 3000}).predictor
     sites = np.vstack([xy.mean(axis=0), xy[:3] + 100_000])
     assert np.abs(predictor.predict(x[:4], sites) - y.mean()).max() < 3 * np.ptp(y)
-    assert predictor.count_special(x[:4], sites) == {WIDENED: 3}
+    assert predictor.count_special(x[:4], sites)[WIDENED] == 3
+    assert predictor.count_special(x[:1] + 100, sites[:1]) == {EXTRAPOLATED: 1}
 
 
 def test_a_class_missing_from_a_window_takes_its_global_effect():

@@ -62,6 +62,7 @@ class SoilTexture(Algorithm):
 
     def execute(self, run: Run) -> None:
         method, request = METHODS[run[METHOD]](), shared.read_request(run)
+        unused = texture.unused_options(run, METHOD_OPTIONS, method)
         limit = int(run[texture.SILT_LIMIT]) if run[texture.SILT_LIMIT] else None
         if limit is None:
             maps.do_without(
@@ -82,6 +83,7 @@ class SoilTexture(Algorithm):
         with job.stage("Reporting", 0.9, 1):
             if run[modelling.OUTPUT_REPORT]:
                 written = {key: run[each.parameter] for key, each in texture.TEXTURE_MAPS.items()}
-                report = texture_report(study, survey, tested, request, written, counts, run.settings())
+                settings = {name: text for name, text in run.settings().items() if name not in unused}
+                report = texture_report(study, survey, tested, request, written, counts, settings)
                 report.save(run[modelling.OUTPUT_REPORT])
             texture.write_texture_scores(run, study, survey, tested)

@@ -41,7 +41,8 @@ class Gwr(LocalRegression):
     def recipe(self, run: Run) -> Recipe:
         if run[FAMILY] != "gaussian" and run.get(TRANSFORM) not in (None, "none"):
             raise InputError(f"The {run[FAMILY]} family has its own link. Set TRANSFORM to none.")
-        return Recipe("gwr", read_window(run) | {"family": run[FAMILY]})
+        maximum = 1.0 if run[FAMILY] == "binomial" else None
+        return Recipe("gwr", read_window(run) | {"family": run[FAMILY]}, maximum=maximum)
 
     def set_results(self, run: Run, local: LocalModel) -> None:
         run[FITTED_BANDWIDTH], run[AICC] = local.statistics.bandwidths[0], local.statistics.goodness.aicc

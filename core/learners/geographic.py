@@ -18,6 +18,7 @@ from .base import Learner, Predictor, Settings, Trained, Training, cross_fit
 
 WIDENED = "had too few samples inside the GWR window, which was widened there"
 REGULARISED = "had a covariate that is constant or collinear inside the GWR window, and took its global coefficient"
+EXTRAPOLATED = "were predicted beyond the range of the samples: GWR extrapolates its local slopes there"
 
 # A map asks for a square's predictions and then for its special cases, which the same fits have already found.
 _latest = threading.local()
@@ -40,20 +41,20 @@ class GwrPredictor(Predictor):
         return local.mean, local.variance
 
     def count_special(self, x: Floats, xy: Floats | None) -> dict[str, int]:
-        """The sites whose window was widened, and those whose fit was regularised."""
+        """The sites whose window was widened, whose fit was regularised, or whose prediction is extrapolated."""
         asker, asked, counts = vars(_latest).pop("call", (None, None, {}))
         if asker != id(self) or asked() is not x:
-            counts = _special(self.model.predict(x, located(xy)))
+            counts = self._special(self.model.predict(x, located(xy)))
         return counts
 
     def _noted(self, x: Floats, local: LocalPrediction) -> LocalPrediction:
-        _latest.call = id(self), weakref.ref(x), _special(local)
+        _latest.call = id(self), weakref.ref(x), self._special(local)
         return local
 
-
-def _special(local: LocalPrediction) -> dict[str, int]:
-    counts = {WIDENED: int(local.widened.sum()), REGULARISED: int(local.regularised.sum())}
-    return {phrase: count for phrase, count in counts.items() if count}
+    def _special(self, local: LocalPrediction) -> dict[str, int]:
+        beyond = (local.mean < self.model.y.min()) | (local.mean > self.model.y.max())
+        flags = {WIDENED: local.widened, REGULARISED: local.regularised, EXTRAPOLATED: beyond}
+        return {phrase: int(sites.sum()) for phrase, sites in flags.items() if sites.any()}
 
 
 @storable

@@ -26,7 +26,7 @@ COEFFICIENTS = "coefficients"
 
 @dataclass(frozen=True)
 class LocalModel(Mappable):
-    """A freshly fitted `model` whose learner is `gwr` or `mgwr`. Cells are mapped where the `footprint` bands have data."""
+    """A freshly fitted `gwr` or `mgwr` model. Cells are mapped where the `footprint` bands have data."""
 
     model: Model
     footprint: tuple[str, ...]

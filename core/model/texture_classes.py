@@ -11,7 +11,7 @@ from ..arrays import Flags, Floats
 Rule = Callable[[Floats, Floats, Floats], Flags]
 
 # The colours of pure sand, silt and clay, which a class mixes in its own proportions.
-PURE_COLOURS = np.array([(255, 232, 130), (60, 170, 150), (140, 30, 70)])
+PURE_COLOURS = np.array([(255, 232, 130), (60, 170, 150), (170, 40, 70)])
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class TextureSystem:
     @property
     def colours(self) -> dict[int, str]:
         """A colour for each code: sandy classes yellow, silty ones green, clayey ones dark red."""
-        mixed = np.rint(self.centres / 100 @ PURE_COLOURS).astype(int)
+        shares = self.centres**2 / (self.centres**2).sum(axis=1, keepdims=True)
+        shades = np.resize([1.0, 0.82, 1.15], len(shares))[:, None]  # to tell neighbouring classes apart
+        mixed = np.minimum(np.rint(shares @ PURE_COLOURS * shades), 255).astype(int)
         return {code: "#{:02x}{:02x}{:02x}".format(*colour) for code, colour in zip(self.legend, mixed, strict=True)}
 
 

@@ -79,6 +79,6 @@ def _plot(report: Report, name: str, field: Autocorrelation, local: LocalMoran) 
     plan.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     report.figure(
         figure,
-        "The slope of the line is Moran's I. High-high and low-low are hot and cold spots; high-low and low-high differ "
-        "from their surroundings. Clusters are significant at a false discovery rate of 5 %.",
+        "The slope of the line is Moran's I. High-high and low-low are hot and cold spots; high-low and low-high "
+        "differ from their surroundings. Clusters are significant at a false discovery rate of 5 %.",
     )

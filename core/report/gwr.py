@@ -143,7 +143,7 @@ def _describe_coefficients(report: Report, xy: Floats, terms: tuple[str, ...], f
     shown = terms[:MOST_PLOTTED_TERMS]
     local_r2 = found.estimates.extra.get("local_r2")
     figure, axes = panels(len(shown) + (local_r2 is not None))
-    size = marker_size(1.5 * len(xy))
+    size = 0.7 * marker_size(len(xy))
     for j, (term, plan) in enumerate(zip(shown, axes, strict=False)):
         plan.scatter(
             *xy.T,

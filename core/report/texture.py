@@ -53,7 +53,9 @@ def draw_triangle(axes: Any, parts: Floats, system: TextureSystem | None, title:
     for text, *place, angle in (("Sand (%)", 50, -11, 0), ("Clay (%)", 13, 48, 60), ("Silt (%)", 87, 48, -60)):
         axes.text(*place, text, size=9, rotation=angle, ha="center", va="center")
     parts = parts[:, :: parts.shape[1] // MOST_POINTS + 1]
-    axes.scatter(*_in_triangle(parts), marker_size(3 * parts.shape[1]), "#0b4f8a", alpha=0.55, linewidths=0, zorder=3)
+    axes.scatter(
+        *_in_triangle(parts), max(marker_size(3 * parts.shape[1]), 5), "#0b4f8a", alpha=0.55, linewidths=0, zorder=3
+    )
     axes.set(title=title, xlim=(-3, 103), ylim=(-15, 92), aspect="equal")
     axes.set_axis_off()
 
@@ -68,13 +70,15 @@ def _verdict(evaluations: Mapping[str, TextureEvaluation], confidence: float) ->
     pooled = own.pooled
     sentences = [f"At samples that the model had not seen, its mean error in percentage points is {errors}."]
     if pooled["r2"] >= 0.05:
-        sentences.append(f"The map explains {pooled['r2']:.0%} of the variation in the three fractions together.")
+        sentences.append(
+            f"The map explains {100 * pooled['r2']:.0f} % of the variation in the three fractions together."
+        )
     else:
         sentences.append("No usable pattern was found: the map is little or no better than the mean texture.")
     best = min(evaluations, key=lambda name: evaluations[name].pooled["rmse"])
     if evaluations[best].pooled["rmse"] < 0.98 * pooled["rmse"]:
         sentences.append(f"A simpler model did better on the same samples: {best.lower()}.")
-    sentences.append(f"The {confidence:g} % intervals held {pooled['picp']:.0%} of the held-out values.")
+    sentences.append(f"The {confidence:g} % intervals held {100 * pooled['picp']:.0f} % of the held-out values.")
     return [*sentences, " ".join([f"It was validated by {folds.description}.", *folds.remarks])]
 
 
@@ -88,16 +92,17 @@ def _describe_maps(report: Report, maps: Mapping[str, Floats], grid: Grid, silt_
     if silt_limit is None:
         return
     system, codes = SYSTEMS[silt_limit], SYSTEMS[silt_limit].classify(maps["prediction"])
-    figure, axes = new_figure(height=4.5)
+    figure, (axes, key) = new_figure(1, 2, height=4.2, gridspec_kw={"width_ratios": (2, 1)})
     colours = matplotlib.colors.ListedColormap(list(system.colours.values()))
     across, down = grid.ground_cell_sizes()[grid.height // 2]
     axes.imshow(codes, colours, vmin=0.5, vmax=len(system.rules) + 0.5, interpolation="nearest", aspect=down / across)
     present, cells = np.unique(codes[np.isfinite(codes)].astype(int), return_counts=True)
     keys = [
-        matplotlib.patches.Patch(color=system.colours[code], label=f"{system.legend[code]} ({share:.0%})")
+        matplotlib.patches.Patch(color=system.colours[code], label=f"{system.legend[code]} ({100 * share:.2g} %)")
         for code, share in zip(present, cells / cells.sum(), strict=True)
     ]
-    axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+    key.legend(handles=keys, loc="center left", frameon=False, fontsize=8, labelspacing=0.15)
+    key.set_axis_off()
     axes.set_axis_off()
     report.figure(figure, f"The class of the predicted texture: {system.title}, with silt up to {silt_limit} microns.")
 
@@ -112,7 +117,9 @@ def _describe_triangle(report: Report, measured: Floats, mapped: Floats | None, 
     classes = (
         f"Classes: {SYSTEMS[silt_limit].title}." if silt_limit else "No classes are drawn, as no silt limit was given."
     )
-    report.figure(figure, f"A map of means always spreads less than the samples do. {classes}")
+    report.figure(
+        figure, f"A map of means should spread less than the samples: cells beyond them are extrapolated. {classes}"
+    )
 
 
 def _describe_scores(report: Report, evaluations: Mapping[str, TextureEvaluation], silt_limit: int | None) -> None:
@@ -175,7 +182,7 @@ def texture_report(
         f"Two isometric log-ratios are modelled, with a fraction of 0 taken as {ZERO_REPLACEMENT:g} %, and transformed "
         "back to the mean composition. For the first of them:"
         if model.uses_ratios
-        else "Each fraction is modelled by itself; negative predictions are set to 0 and the three rescaled to 100. For sand:"
+        else "Each fraction is modelled, negative predictions are set to 0, and the three rescaled to 100. For sand:"
     )
     report.text(first)
     report.bullets(model_steps(model.models[0]))

@@ -154,6 +154,8 @@ class Gwr:
             mean = family.mean(fits.linear(z[rows]))
             noise = family.variance(mean)
             variance = noise + noise**2 * fits.variance(z[rows]) if precision else noise
+            if self.family == "binomial":  # the linearised variance has no limit where a window separates its zeros
+                variance = np.minimum(variance, 0.25)
             return mean, variance, self.window.widened(fits.radius), fits.regularised
 
         return LocalPrediction(*self.each(xy, read, groups, precision))

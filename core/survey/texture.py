@@ -14,7 +14,7 @@ from .covariates import Accounting
 
 
 def texture_target(fields: Sequence[str], tolerance: float) -> TargetSettings:
-    """The three fields as a composition in per cent. Rows whose sum is off by over `tolerance` per cent are left out."""
+    """The three fields as a composition in per cent. Rows whose sum is over `tolerance` per cent off are left out."""
     if len({name_key(field) for field in fields}) < len(fields):
         raise InputError("SAND, SILT and CLAY must be three different fields.")
     return TargetSettings(fields, screen=partial(_screen, tolerance))

@@ -15,7 +15,7 @@ from ..model.texture import PARTS, TextureModel, fit_texture
 from .crossvalidation import HeldOut, cross_validate
 from .folds import Folds
 from .metrics import METRICS, score
-from .study import standard_baselines
+from .study import MEAN, standard_baselines
 
 
 @dataclass(frozen=True)
@@ -114,5 +114,8 @@ def run_texture_study(
         with job.stage("Validating the baselines", 0.85, 1):
             bare = samples if samples.sites.xy is None else samples.with_columns({})
             for name, baseline in standard_baselines(recipe, samples).items() if compare else ():
-                evaluations[name] = evaluate_texture(baseline, composition, bare, folds, request)
+                # In log-ratios even a mean would vary over the map, with the spread that its back-transform takes in.
+                evaluations[name] = evaluate_texture(
+                    baseline, "closure" if name == MEAN else composition, bare, folds, request
+                )
     return TextureStudy(title, model, evaluations)
