@@ -16,6 +16,7 @@ from qgis.core import (
 
 from .parameters import Parameter, translate
 from .run import Run
+from .table_output import check_format
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -86,7 +87,10 @@ class TableOutput(_Destination):
     def files(self, run: Run) -> Sequence[str]:
         destination = run[self]
         is_uri = destination.partition(":")[0].isalpha() and destination.find(":") > 1
-        return [] if is_uri or destination in ("", QgsProcessing.TEMPORARY_OUTPUT) else [destination]
+        if is_uri or destination in ("", QgsProcessing.TEMPORARY_OUTPUT):
+            return []
+        check_format(destination)
+        return [destination]
 
 
 class NumberResult(Parameter[None]):

@@ -16,6 +16,7 @@ from ..core.spatial.variogram import SHAPES, KrigingSettings
 from ..core.survey.assembly import Survey, TargetSettings, assemble
 from ..core.survey.covariates import CovariateSettings, named
 from ..core.survey.placement import GridSettings, map_points
+from ..core.survey.profiles import profile_field
 from ..core.tables.table import Table
 from ..core.validation.folds import SCHEMES, Folds, FoldSettings, make_folds
 from .layers import Covariates, Extent, Polygons, Raster, Source
@@ -81,7 +82,7 @@ BOUNDS = (MINIMUM, MAXIMUM)
 
 VARIOGRAM = Choice(
     "VARIOGRAM", "Variogram shape", "Whatever is left unset below is fitted by restricted maximum likelihood.",
-    {"auto": "the most likely of exponential, spherical and matern"} | {key: shape.about for key, shape in SHAPES.items()},
+    {"auto": "exponential, spherical or matern, by likelihood"} | {key: shape.about for key, shape in SHAPES.items()},
     default="auto", advanced=True,
 )  # fmt: skip
 NUGGET = OptionalNumber("NUGGET", "Nugget", "Held fixed if given, on the transformed scale.", minimum=0, advanced=True)
@@ -231,6 +232,9 @@ def read_survey(run: Run, target: TargetSettings | None = None, bands: Sequence[
     needed = [*target.fields, *fields, target.group_field, run.get(FOLD_FIELD) or ""]
     everything = run.get(STRATIFY_BY) or any("," in name for name in fields)
     table = read_located(run, INPUT, None if everything else needed)
+    if table.xy is None and not target.group_field and run.get(VALIDATION) == "auto":
+        table = read_located(run)
+        target = replace(target, group_field=profile_field(table, target.fields))
     bands = run.get(COVARIATES) or () if bands is None else bands
     covariates = CovariateSettings(bands, fields, run.get(CATEGORICAL) or (), run.get(CONTINUOUS) or ())
     return assemble(table, target, covariates, read_grid(run))
@@ -253,8 +257,8 @@ def complete_recipe(run: Run, recipe: Recipe, survey: Survey) -> Recipe:
     return replace(
         recipe,
         transform=transform,
-        minimum=run[MINIMUM] if run.offers(MINIMUM) else recipe.minimum,
-        maximum=run[MAXIMUM] if run.offers(MAXIMUM) else recipe.maximum,
+        minimum=recipe.minimum if run.get(MINIMUM) is None else run[MINIMUM],
+        maximum=recipe.maximum if run.get(MAXIMUM) is None else run[MAXIMUM],
         log_covariates=tuple(sorted(logarithms)),
         spatial_variables=tuple(dict.fromkeys((*recipe.spatial_variables, *survey.returned.keys))),
         variable_settings=recipe.variable_settings | survey.returned.settings,

@@ -14,6 +14,7 @@ STAGING_PREFIX = ".soilmap-"
 
 # GDAL would read an old file's statistics and overviews as those of the new one.
 STALE_SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")
+STALE_SHAPEFILE_PARTS = (".qix", ".sbn", ".sbx", ".prj")  # an old spatial index would hide the new features
 
 _folders: contextvars.ContextVar[dict[Path, Path] | None] = contextvars.ContextVar("staging", default=None)
 
@@ -39,6 +40,8 @@ def _commit(moves: list[tuple[Path, Path]]) -> None:
     for _, final in moves:
         for suffix in STALE_SIDECARS:
             Path(f"{final}{suffix}").unlink(missing_ok=True)
+        for suffix in STALE_SHAPEFILE_PARTS if final.suffix.lower() == ".shp" else ():
+            final.with_suffix(suffix).unlink(missing_ok=True)
     for file, final in moves:
         os.replace(file, final)
 

@@ -24,6 +24,11 @@ class Distribution:
     kriging_sd: Floats | None = None
 
     @cached_property
+    def _unbiased(self) -> Floats:
+        """What quantiles and probabilities are measured from."""
+        return self.centre + self.uncertainty.bias(self.centre)
+
+    @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         """The mean before clipping, and the standard deviation. Back-transforming the centre would give the median."""
         if self.transform.kind == "none":
@@ -52,7 +57,7 @@ class Distribution:
 
     def quantile(self, probability: float) -> Floats:
         error = self.uncertainty.quantile(probability)
-        return self.transform.clip(self.transform.backward(self.centre + self.scale * error))
+        return self.transform.clip(self.transform.backward(self._unbiased + self.scale * error))
 
     def interval(self, confidence: float) -> tuple[Floats, Floats]:
         """The central interval at a level in per cent, widened where need be to hold the mean."""
@@ -62,7 +67,7 @@ class Distribution:
     def exceedance(self, threshold: float | Floats) -> Floats:
         """The probability of a value above the threshold."""
         limit = np.broadcast_to(threshold, self.centre.shape).astype(float)
-        gap = self.transform.forward(limit) - self.centre
+        gap = self.transform.forward(limit) - self._unbiased
         with np.errstate(divide="ignore", invalid="ignore"):
             above = np.where(self.scale > 0, 1 - self.uncertainty.cdf(gap / self.scale), gap < 0)
         return np.where(limit < self.transform.minimum, 1, np.where(limit >= self.transform.maximum, 0, above))
@@ -72,7 +77,7 @@ class Distribution:
 
         A value on a bound or below a limit stands for a range of ranks, and takes the one nearest the middle.
         """
-        gap = self.transform.forward(observed) - self.centre
+        gap = self.transform.forward(observed) - self._unbiased
         with np.errstate(divide="ignore", invalid="ignore"):
             ranks = np.where(gap == 0, 0.5, self.uncertainty.cdf(gap / self.scale))
         ranks = np.where(censored | (observed <= self.transform.minimum), np.minimum(ranks, 0.5), ranks)

@@ -153,7 +153,7 @@ class Model(Mappable):
                 kriging = fit_kriging(training.xy, y, self.recipe.kriging, x)
             else:
                 residuals = y - self.predictor.predict(x, training.xy)
-                kriging = fit_kriging(training.xy, residuals, self.recipe.kriging, local_mean=False)
+                kriging = fit_kriging(training.xy, residuals, self.recipe.kriging, of_residuals=True)
         return replace(self, features=features, kriging=kriging, training=training)
 
 
@@ -175,7 +175,7 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
         raise InputError("A model needs samples from at least two locations or groups.")
     learner = find_learner(recipe.learner)
     values = _completed(samples, recipe.seed)
-    transform = fit_transform(recipe.transform, values, recipe.minimum, recipe.maximum)
+    transform = fit_transform(recipe.transform, values, recipe.minimum, recipe.maximum, recipe.learner)
     with job.single_threaded_blas():
         features, training, selection = fit_features(
             recipe, learner, samples, transform.forward(transform.clip(values))
@@ -199,7 +199,7 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
                 held_out, variance = trained.held_out, trained.held_out_variance
             if recipe.kriging is not None and training.xy is not None:
                 # In-sample residuals would be far too small: a forest all but repeats its training targets.
-                kriging = fit_kriging(training.xy, training.y - held_out, recipe.kriging, local_mean=False)
+                kriging = fit_kriging(training.xy, training.y - held_out, recipe.kriging, of_residuals=True)
                 residuals, kriged = kriging.held_out(training.groups)
                 typical = 0.0 if variance is None else float(variance.mean())
                 held_out, variance = held_out + residuals, _joint_variance(kriged, variance, typical)

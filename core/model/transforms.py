@@ -15,7 +15,8 @@ TRANSFORMS = {
     "logit": "for shares between MINIMUM and MAXIMUM",
     "auto": "none, sqrt or log, whichever suits the skew",
 }
-TOLERABLE_SKEW = 1.0
+# The skewness that `auto` leaves alone. The automatic ensemble evens out moderate skew itself, and better.
+TOLERABLE_SKEW, TOLERABLE_TO_ENSEMBLE = 1.0, 4.0
 
 
 @storable
@@ -57,14 +58,16 @@ class Transform:
         return np.clip(values, self.minimum, self.maximum)
 
 
-def fit_transform(kind: str, values: Floats, minimum: float | None, maximum: float | None) -> Transform:
+def fit_transform(
+    kind: str, values: Floats, minimum: float | None, maximum: float | None, learner: str = ""
+) -> Transform:
     """An unset minimum is 0 where no value is negative."""
     if kind not in TRANSFORMS:
         raise InputError(f"There is no transform '{kind}'. Choose one of {listing(TRANSFORMS)}.")
     low = minimum if minimum is not None else 0.0 if values.min() >= 0 else -np.inf
     high = np.inf if maximum is None else maximum
     if kind == "auto":
-        return _least_skewed(values, low, high)
+        return _least_skewed(values, low, high, TOLERABLE_TO_ENSEMBLE if learner == "automap" else TOLERABLE_SKEW)
     if kind != "none" and not np.isfinite(low):
         raise InputError(f"The {kind} transform cannot take a value of {values.min():g}. Set MINIMUM, or use none.")
     if kind == "logit" and maximum is None:
@@ -80,14 +83,14 @@ def fit_transform(kind: str, values: Floats, minimum: float | None, maximum: flo
     return Transform(kind, low, high, float(offset))
 
 
-def _least_skewed(values: Floats, low: float, high: float) -> Transform:
+def _least_skewed(values: Floats, low: float, high: float, tolerable: float) -> Transform:
     def skew(transform: Transform) -> float:
         scaled = transform.forward(values)
         return float(np.mean((scaled - scaled.mean()) ** 3) / (scaled.std() ** 3 or 1))
 
     plain = Transform("none", low, high)
-    if not np.isfinite(low) or skew(plain) < TOLERABLE_SKEW:
+    if not np.isfinite(low) or skew(plain) < tolerable:
         return plain
     root = Transform("sqrt", low, high)
     logarithm = fit_transform("log", values, low, high)
-    return root if skew(root) < TOLERABLE_SKEW or abs(skew(logarithm)) > skew(root) else logarithm
+    return root if skew(root) < tolerable or abs(skew(logarithm)) > skew(root) else logarithm

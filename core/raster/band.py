@@ -12,7 +12,7 @@ import numpy as np
 from .. import files
 from ..arrays import Array, Floats
 from ..errors import InputError, listing
-from ..libraries import osgeo
+from ..libraries import osgeo, scipy
 from .grid import Grid, Window, bounds_of
 
 # Values that files use for "no data" without saying so. Anything beyond HUGE is one too.
@@ -49,7 +49,7 @@ class Band:
 
     `grid` is north-up even where `geotransform` is not. `nodata_ranges` are in scaled units, as QGIS holds them.
     `metadata` joins the file's and the band's. `summary`, such as ('mean', 5), stands for that statistic of the band
-    over a square window of the stack's cells.
+    over a square window of its own cells.
     """
 
     path: str
@@ -82,6 +82,8 @@ class Band:
 
     def read(self, dataset: Any, window: Window, out: Floats) -> bool:
         """Fill `out` with a window of the file's own cells, NaN for nodata. True if it met an untagged sentinel."""
+        if self.summary:
+            return self._summarise(dataset, window, out, *self.summary)
         band = dataset.GetRasterBand(self.index)
         where = (window.column, window.row, window.width, window.height)
         checked(lambda: band.ReadAsArray(*where, buf_obj=out), f"The raster '{self.layer}' cannot be read")
@@ -98,6 +100,23 @@ class Band:
             slack = 1e-7 * max((abs(end) for end in (low, high) if np.isfinite(end)), default=0)  # QGIS holds float32
             _blank(out, ~((out < low - slack) | (out > high + slack)))
         return bool(untagged)
+
+    def _summarise(self, dataset: Any, window: Window, out: Floats, statistic: str, size: int) -> bool:
+        padded = window.grown(size // 2).within(*self.size) or window
+        values = np.empty((padded.height, padded.width))
+        untagged = replace(self, summary=None).read(dataset, padded, values)
+        valid, inner = np.isfinite(values), window.slices(padded)
+
+        def total(terms: Floats) -> Floats:
+            for axis in (0, 1):  # not a running sum, whose rounding would depend on where the tile starts
+                terms = scipy.ndimage.correlate1d(terms, np.ones(size), axis, mode="constant")
+            return terms[inner]
+
+        values[~valid] = 0
+        count = np.where(valid[inner], total(valid.astype(float)), np.nan)
+        mean = total(values) / count
+        out[...] = mean if statistic == "mean" else np.sqrt(np.maximum(total(values**2) / count - mean**2, 0))
+        return untagged
 
     def _as_read(self, value: float, dtype: Any) -> Any:
         with np.errstate(over="ignore"):

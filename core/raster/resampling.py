@@ -27,7 +27,7 @@ def resample(band: Band, dataset: Any, grid: Grid, out: Floats, thin: bool = Fal
     if not footprint or not window:
         return False
     ratio = _cells_per_cell(band, grid)
-    step = max(int(ratio), 1) if thin else 1
+    step = max(int(ratio), 1) if thin and not band.summary else 1
     if window.height * window.width > MAX_SOURCE_CELLS * step and grid.cells > 1:
         halves = _halves(grid)
         return any([resample(band, dataset, grid.part(half), out[half.slices()], thin) for half in halves])  # noqa: C419

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,7 +11,6 @@ import numpy as np
 from .. import job
 from ..arrays import Flags, Floats, Integers
 from ..errors import InputError, listing
-from ..libraries import scipy
 from .band import Band, open_dataset
 from .crs import crs_name, same_crs, transform
 from .grid import Grid, Window, overlap
@@ -68,10 +67,7 @@ class Stack:
         for band, out in zip(self.bands, values, strict=True):
             if band.path != path:
                 path, dataset = band.path, open_dataset(band.path, band.layer)
-            if band.summary:
-                self._summarise(band, dataset, window, out)
-            else:
-                self._read_band(band, dataset, window, out)
+            self._read_band(band, dataset, window, out)
         return values
 
     def _read_band(self, band: Band, dataset: Any, window: Window, out: Floats) -> None:
@@ -101,23 +97,6 @@ class Stack:
         if misfit < 1e-3 and own.geotransform == band.geotransform and same_crs(own.crs, grid.crs):
             return round(row), round(column)
         return None
-
-    def _summarise(self, band: Band, dataset: Any, window: Window, out: Floats) -> None:
-        statistic, size = band.summary or ("mean", 1)
-        padded = window.grown(size // 2)
-        values = np.empty((padded.height, padded.width))
-        self._read_band(band, dataset, padded, values)
-        valid, inner = np.isfinite(values), window.slices(padded)
-
-        def total(terms: Floats) -> Floats:
-            for axis in (0, 1):  # not a running sum, whose rounding would depend on where the tile starts
-                terms = scipy.ndimage.correlate1d(terms, np.ones(size), axis, mode="constant")
-            return terms[inner]
-
-        values[~valid] = 0
-        count = np.where(valid[inner], total(valid.astype(float)), np.nan)
-        mean = total(values) / count
-        out[...] = mean if statistic == "mean" else np.sqrt(np.maximum(total(values**2) / count - mean**2, 0))
 
     def inside(self, window: Window) -> Flags:
         """(height, width) flags of the cells whose centres lie within the outline; all of them if there is none."""
@@ -175,7 +154,7 @@ class Stack:
         values = np.empty((len(self.bands), grid.height, grid.width), self.dtype)
 
         def read_band(index: int) -> None:
-            band = replace(self.bands[index], summary=None)
+            band = self.bands[index]
             resample(band, open_dataset(band.path, band.layer), grid, values[index], thin=True)
 
         for _ in job.parallel_map(read_band, range(len(self.bands))):

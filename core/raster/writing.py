@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,7 +112,7 @@ class Writer:
                 )
         finally:
             job.checkpoint()  # a cancelled GDAL call reports an error of its own, which this replaces
-        checked(self.close, self._failure)
+        checked(self._release, self._failure)
         if self._path != self._final:
             gdal.GetDriverByName("GTiff").Delete(str(self._path))
 
@@ -132,9 +133,15 @@ class Writer:
                         source.FlushCache()
                 source, step = overview, 2
 
+    def _release(self) -> None:
+        dataset, self._dataset = self._dataset, None
+        if hasattr(dataset, "Close"):  # from GDAL 3.8; before, dropping the object closes it
+            dataset.Close()
+
     def close(self) -> None:
-        """Let go of the file, finished or not."""
-        self._dataset = None
+        """Let go of a file that may be unfinished. Whatever stopped the run has its own message."""
+        with suppress(RuntimeError):
+            self._release()
 
 
 def _keep_going(*_: object) -> int:

@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..data import located
 from ..model.fit import Model
 from ..model.mapping import PREVIEW_SIDE, count_sentences, preview_model
-from ..model.products import Request
+from ..model.products import Mappable, Request
 from ..raster import Grid, Stack, open_written
 from ..raster.crs import transform
 from ..spatial.variogram import empirical_variogram
@@ -36,7 +36,7 @@ def describe_results(
     """`written` has the path of each product's raster, empty if it was not made. `counts` are those of the map."""
     model, evaluation, name = study.model, study.evaluation, survey.targets[0]
     report.verdict(*_verdict(name, study, request))
-    previews, grid = _previews(survey, model, request, written)
+    previews, grid = map_previews(survey, model, request, written)
     if grid is not None:
         _describe_maps(report, survey, model, request, previews, grid)
         report.bullets(count_sentences(counts))
@@ -94,8 +94,8 @@ def _comparisons(study: Study, evaluation: Evaluation) -> str:
     return f", against {' and '.join(parts)}" if parts else ""
 
 
-def _previews(
-    survey: Survey, model: Model, request: Request, written: Mapping[str, str]
+def map_previews(
+    survey: Survey, model: Mappable, request: Request, written: Mapping[str, str]
 ) -> tuple[dict[str, Floats], Grid | None]:
     """Small pictures of the maps: read back where they were written, else predicted on a coarse grid."""
     if survey.stack is None or survey.fields:
@@ -107,7 +107,7 @@ def _previews(
     previews = preview_model(model, survey.frame, stack, replace(request, products=missing)) if missing else {}
     for key in set(keys) - set(missing):
         bands = open_written(written[key])
-        previews[key] = Stack(bands[:1], stack.grid).preview(PREVIEW_SIDE)[0]
+        previews[key] = Stack(bands, stack.grid).preview(PREVIEW_SIDE)[0]
     return previews, stack.grid.coarsened(PREVIEW_SIDE)
 
 

@@ -41,7 +41,7 @@ def describe_settings(report: Report, survey: Survey, settings: Mapping[str, str
 def describe_method(report: Report, survey: Survey, tested: Survey, study: Study, settings: Mapping[str, str]) -> None:
     describe_samples(report, survey, tested)
     report.section("Method")
-    steps = _steps(study.model)
+    steps = model_steps(study.model)
     if study.evaluation is not None:
         steps.append("In validation, every one of these steps was repeated in each fold without the held-out samples.")
         if tested.samples.censored.any():
@@ -50,7 +50,7 @@ def describe_method(report: Report, survey: Survey, tested: Survey, study: Study
     describe_settings(report, survey, settings)
 
 
-def _steps(model: Model) -> list[str]:
+def model_steps(model: Model) -> list[str]:
     recipe, transform, steps = model.recipe, model.transform, []
     if transform.kind != "none":
         offset = f", with an offset of {format_number(transform.offset)} as samples lie on a bound"

@@ -29,8 +29,11 @@ class Kriging:
 
     `design` is the trend at the samples, a constant and then `(drift - centre) @ basis`. Its `coefficients` come from
     generalised least squares, with `covariance` in units of the sill. With `neighbours` 0 all samples are used; else
-    the nearest, about their own mean if `local_mean` and otherwise about the trend. `site_of_row` maps the rows that
-    were given to these samples.
+    the nearest, about their own mean in ordinary kriging and about the trend otherwise. `site_of_row` maps the rows
+    that were given to these samples.
+
+    Kriging honours the data at a sample's own location, whatever the nugget, unless it is `of_residuals`: a learner
+    has already used that sample, and the two would overshoot together.
     """
 
     variogram: Variogram
@@ -42,7 +45,7 @@ class Kriging:
     coefficients: Floats
     covariance: Floats
     neighbours: int
-    local_mean: bool
+    of_residuals: bool
     site_of_row: Integers
 
     def __post_init__(self) -> None:
@@ -67,7 +70,8 @@ class Kriging:
         points = self.variogram.isotropic(self.xy - self._origin)
         columns = np.column_stack([self.design, self.residuals])
         if self.neighbours:
-            return LocalSolver(self.variogram, points, columns, self.neighbours, self.local_mean)
+            local_mean = not self.of_residuals and len(self.coefficients) == 1
+            return LocalSolver(self.variogram, points, columns, self.neighbours, local_mean)
         return GlobalSolver(self.variogram, points, columns)
 
     def predict(self, xy: Floats, drift: Floats | None = None, variance: bool = True) -> tuple[Floats, Floats | None]:
@@ -82,7 +86,6 @@ class Kriging:
             weighted, unexplained = self._solver.solve(self.variogram.isotropic(xy - self._origin), variance)
         else:
             weighted, unexplained = np.zeros((len(xy), design.shape[1] + 1)), np.ones(len(xy))
-        # Kriging honours the data: at a sample's own location all the weight is on it, whatever the nugget.
         sites, samples = self._coincident(xy)
         weighted[sites, -1] = self.residuals[samples]
         mean = design @ self.coefficients + weighted[:, -1]
@@ -101,7 +104,7 @@ class Kriging:
         places, samples = self._places
         wanted = xy[:, 0] + 1j * xy[:, 1]
         found = np.minimum(np.searchsorted(places, wanted), len(places) - 1)
-        sites = np.flatnonzero(places[found] == wanted)
+        sites = np.flatnonzero((places[found] == wanted) & (not self.of_residuals))
         return sites, samples[found[sites]]
 
     def held_out(self, groups: Integers) -> tuple[Floats, Floats]:
@@ -143,12 +146,9 @@ class Kriging:
 
 
 def fit_kriging(
-    xy: Floats, values: Floats, settings: KrigingSettings, drift: Floats | None = None, local_mean: bool = True
+    xy: Floats, values: Floats, settings: KrigingSettings, drift: Floats | None = None, of_residuals: bool = False
 ) -> Kriging:
-    """Fit the variogram and the trend. Replicates (one location, the same drift) are averaged.
-
-    Pass `local_mean=False` for residuals, whose mean is the same everywhere; with `drift` it always is.
-    """
+    """Fit the variogram and the trend. Replicates (one location, the same drift) are averaged."""
     drift = np.empty((len(xy), 0)) if drift is None else np.asarray(drift, float)
     keys = location_ids(xy)
     if drift.size and keys.max() + 1 < len(keys):
@@ -165,8 +165,7 @@ def fit_kriging(
     neighbours = _neighbours(settings.neighbours, len(xy))
     variogram = fit_variogram(xy, values, settings, design)
     trend = generalised_least_squares(variogram, xy, values, design, exact=not neighbours)
-    local_mean = local_mean and design.shape[1] == 1
-    return Kriging(variogram, xy, values, design, centre, basis, *trend, neighbours, local_mean, site_of_row)
+    return Kriging(variogram, xy, values, design, centre, basis, *trend, neighbours, of_residuals, site_of_row)
 
 
 def _orthogonal(drift: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,9 @@ from ..arrays import Floats, Integers
 from ..libraries import scipy
 from .variogram import SHAPES, KrigingSettings, Variogram, stretching
 
-AUTOMATIC_SHAPES = ("exponential", "spherical", "matern")  # the Gaussian is too easily unstable to choose unasked
+# The gain in twice the log likelihood that each shape needs over the exponential. Smoother shapes carry a slope on
+# beyond the samples, so they must be clearly better; the Gaussian is too easily unstable to choose unasked.
+AUTOMATIC_SHAPES = {"exponential": 0.0, "spherical": 3.0, "matern": 8.0}
 
 # Up to EXACT samples the likelihood is exact. Above, it is a product over blocks: compact ones that see the nugget,
 # and scattered ones that see the range. The cost then stops growing with the survey.
@@ -101,8 +103,8 @@ def fit_variogram(xy: Floats, values: Floats, settings: KrigingSettings, design:
     """The most likely variogram of `values` about the trend `design` (n, columns; a constant unless given)."""
     likelihood = _Likelihood(xy, values, np.ones((len(xy), 1)) if design is None else design, settings)
     extent = float(np.hypot(*np.ptp(xy, axis=0))) or 1.0
-    shapes = AUTOMATIC_SHAPES if settings.shape == "auto" else (settings.shape,)
-    noise = Variogram(shapes[0], 1.0, 0.0, settings.range or extent, evidence=0.0)
+    shapes = AUTOMATIC_SHAPES if settings.shape == "auto" else {settings.shape: 0.0}
+    noise = Variogram(next(iter(shapes)), 1.0, 0.0, settings.range or extent, evidence=0.0)
     if np.ptp(values) == 0 and not (settings.nugget or settings.partial_sill):
         return replace(noise, nugget=0.0)
     if settings.partial_sill == 0 or (len(xy) < 4 and not settings.partial_sill):
@@ -110,7 +112,8 @@ def fit_variogram(xy: Floats, values: Floats, settings: KrigingSettings, design:
     gaps = scipy.spatial.cKDTree(xy).query(xy[:: max(len(xy) // 2000, 1)], 2)[0][:, 1]
     # Structure shorter than most gaps cannot be told from the nugget.
     reaches = min(max(float(np.quantile(gaps, 0.25)), extent * 1e-5), extent), 4 * extent
-    best = min((_search(likelihood, shape, reaches) for shape in shapes), key=lambda fit: fit.cost)
+    fits = [_search(likelihood, shape, reaches) for shape in shapes]
+    best = min(fits, key=lambda fit: fit.cost + shapes[fit.variogram.shape])
     if settings.anisotropy and settings.ratio is None:
         stretched = _search(likelihood, best.variogram.shape, reaches, start=best.variogram)
         best = stretched if best.cost - stretched.cost > ANISOTROPY_EVIDENCE else best

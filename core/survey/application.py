@@ -12,6 +12,7 @@ from ..about import VERSION
 from ..arrays import Array
 from ..data import located
 from ..errors import InputError, listing
+from ..model.class_labels import typed_labels
 from ..model.fit import Model
 from ..model.mapping import count_sentences, produce_at
 from ..model.products import Request
@@ -98,6 +99,6 @@ def predict_table(saved: SavedModel, table: Table, bands: Sequence[Band], reques
     for key in keys:
         for name, values in zip(products[key].bands, produced.values[key], strict=True):
             if legend := products[key].legend:
-                values = np.array([legend.get(code, "") for code in values.tolist()])
+                values = typed_labels(np.array([legend.get(code, "") for code in values.tolist()]), legend.values())
             columns[name] = whole_column(values, rows, len(table))
     return columns | {"status": accounting.status()}
