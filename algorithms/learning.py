@@ -29,7 +29,7 @@ WINDOWS = Names(
     "WINDOWS",
     "Scanning windows (cells)",
     "Odd widths such as 5, 11. Each adds the mean and standard deviation of every numeric raster over a square of "
-    "map cells: the deep forest's scanning, which any learner may use.",
+    "its own cells: the deep forest's scanning, which any learner may use.",
     **EXTRA,
 )
 

@@ -17,7 +17,10 @@ from soilmap.core.learners.trees import Forest, Trees
 from soilmap.core.model.fit import fit
 from soilmap.core.model.products import Request
 from soilmap.core.model.recipe import Recipe
+from soilmap.core.report.explanation import explanation_report
 from soilmap.core.spatial.variogram import KrigingSettings
+from soilmap.core.validation.crossvalidation import evaluate
+from soilmap.core.validation.folds import FoldSettings, make_folds
 
 SMALL = {"n_estimators": 30, "n_trees": 20, "max_iter": 40}
 BOTH = Request(("contributions", "dominant"))
@@ -131,6 +134,19 @@ def test_a_saved_models_spatial_variables_do_not_hold_the_samples_own_targets():
 def test_ordinary_kriging_has_nothing_to_explain():
     with pytest.raises(InputError, match="no covariates to explain"):
         Explanation.of(fit(Recipe(kriging=KrigingSettings()), survey()))
+
+
+def test_skill_that_comes_from_kriging_is_not_credited_to_the_covariates():
+    samples, recipe = survey(), Recipe("linear", kriging=KrigingSettings())
+    samples = replace(
+        samples, target=np.sin(samples.sites.xy[:, 0] / 200) + np.random.default_rng(3).normal(0, 0.3, 80)
+    )
+    evaluation = evaluate(recipe, samples, make_folds(samples, FoldSettings("random", 5)), explain=True)
+    assert evaluation.scores["r2"] > 0.5
+    assert (
+        "may be noise"
+        in explanation_report(Explanation.of(fit(recipe, samples)), "ph", evaluation).blocks[0]["items"][0]
+    )
 
 
 def test_a_saved_model_gives_its_samples_back():

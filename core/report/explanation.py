@@ -17,6 +17,7 @@ from .learner import residual_checks
 
 MOST_SAMPLES, MOST_BARS, MOST_PANELS = 1000, 15, 6
 LEAST_SKILL = 0.1
+LEAST_RISE = 0.02  # as a share of the RMSE
 
 
 def explanation_report(explanation: Explanation, target: str, evaluation: Evaluation | None) -> Report:
@@ -29,7 +30,8 @@ def explanation_report(explanation: Explanation, target: str, evaluation: Evalua
     shap = dict(zip(names, parts.T[order], strict=True))
     scale = target if model.transform.kind == "none" else f"{model.transform.kind}({target})"
 
-    report = Report(f"What drives the predictions of {target}", find_learner(model.recipe.learner).title)
+    method = find_learner(model.recipe.learner).title + (" with kriged residuals" if model.kriging else "")
+    report = Report(f"What drives the predictions of {target}", method)
     report.verdict(*_verdict(names, sizes[order], sizes.sum(), scale, evaluation))
     report.section("Importance")
     rises = evaluation.importance() if evaluation else {}
@@ -87,7 +89,12 @@ def _verdict(names: list[str], sizes: Floats, total: float, scale: str, evaluati
     r2, how = evaluation.scores["r2"], evaluation.held_out.folds.description
     if not r2 >= LEAST_SKILL:
         return [f"The model has little or no skill (held-out R² {r2:.2f}): what follows may be noise.", found]
-    return [found, f"The model explains {r2:.0%} of the variance of held-out samples, in {how}."]
+    skill = f"The model explains {r2:.0%} of the variance of held-out samples, in {how}."
+    rises = evaluation.importance()
+    # Kriged residuals can give a good score to a learner that has learnt nothing.
+    if rises and max(rises.values()) < LEAST_RISE * evaluation.scores["rmse"]:
+        return ["Scrambling any one covariate barely harms held-out samples: what follows may be noise.", found, skill]
+    return [found, skill]
 
 
 def _importance(report: Report, names: list[str], sizes: Floats, rises: list[float], scale: str, target: str) -> None:
