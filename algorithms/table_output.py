@@ -34,9 +34,9 @@ from ..core.tables.cells import looks_like_formula
 from ..core.tables.table import CENSORED_SUFFIX, Table, free_name, is_text
 from .table_input import features
 
-BATCH = 2000
-# Formats in which a spreadsheet runs text that looks like a formula. XLSX and ODS mark each cell as text.
-FORMULA_SUFFIXES = (".csv", ".tsv", ".txt")
+BATCH = 200  # features: few enough to be freed before the garbage collector comes to look at them
+# QGIS would write any other name as a GeoPackage under a longer one, or through a driver that drops fields.
+SUFFIXES = (".gpkg", ".shp", ".csv", ".xlsx", ".ods", ".geojson", ".json", ".fgb", ".gml", ".kml", ".sqlite", ".tab")
 
 
 def write_table(
@@ -79,7 +79,7 @@ def write_table(
     except QgsProcessingException as error:
         raise InputError(f"Cannot write '{final or asked}': {error}") from error
 
-    rows = _rows(table, [*own.values(), *extra.values()], keeps_geometry, polygons, suffix in FORMULA_SUFFIXES)
+    rows = _rows(table, [*own.values(), *extra.values()], keeps_geometry, polygons, suffix == ".csv")
     written = all(sink.addFeatures(batch, QgsFeatureSink.Flag.FastInsert) for batch in rows) and sink.flushBuffer()
     reason = sink.lastError()
     del sink  # closes the file
@@ -88,6 +88,13 @@ def write_table(
     run.results[name] = final or made
     run.present(final or made, title or table.name, style)
     return run.results[name]
+
+
+def check_format(destination: str) -> None:
+    """Refuse a file name whose extension is not that of a table."""
+    file = Path(destination.partition("|")[0])
+    if file.suffix and file.suffix.lower() not in SUFFIXES:
+        raise InputError(f"'{file.name}' is not a name for a table. End it in one of {', '.join(SUFFIXES)}.")
 
 
 def _resolve(run: Any, name: str, asked: str) -> tuple[Any, str, str]:
@@ -100,6 +107,7 @@ def _resolve(run: Any, name: str, asked: str) -> tuple[Any, str, str]:
         return run.parameters[name], "", ""
     file = Path(path).absolute()
     file = file if file.suffix else file.with_suffix(".gpkg")
+    check_format(str(file))
     suffix = file.suffix.lower()
     held = _layers_in(file) if suffix == ".gpkg" else []
     if not layer and len(held) > 1:
@@ -190,7 +198,7 @@ def _protect_names(fields: list[Any], suffix: str, columns: Mapping[str, Array])
     taken = {field.name().lower() for field in fields}
     for field in fields:
         name = field.name()
-        if suffix in FORMULA_SUFFIXES and looks_like_formula(name):
+        if suffix == ".csv" and looks_like_formula(name):
             field.setName(f"'{name}")
         elif suffix in (".gpkg", ".sqlite") and name.lower() in ("fid", "geom", "geometry", "ogc_fid"):
             key = columns.get(name)
@@ -213,7 +221,7 @@ def _cells(column: Array) -> list[Any]:
 def _rows(
     table: Table, columns: list[Array], keeps_geometry: bool, polygons: Sequence[bytes] | None, guard: bool
 ) -> Iterator[list[Any]]:
-    """The output's features, a batch at a time."""
+    """The output's features, a batch at a time. `guard` keeps a spreadsheet from running a CSV's text as formulas."""
     originals = _originals(table) if table.origin is not None else None
     for block in job.blocks(len(table), BATCH):
         job.progress(block.start / len(table))
@@ -259,4 +267,4 @@ def _originals(table: Table) -> Iterator[Any]:
 def _is_whole(uri: str, rows: int) -> bool:
     """Whether the layer reads back. A sink reports nothing when the disk fills as it closes."""
     layer = QgsVectorLayer(uri, "", "ogr")
-    return not rows or (layer.isValid() and layer.featureCount() >= rows) or uri.lower().endswith(FORMULA_SUFFIXES)
+    return not rows or (layer.isValid() and layer.featureCount() >= rows) or uri.lower().endswith(".csv")

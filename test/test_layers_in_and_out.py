@@ -157,5 +157,7 @@ def test_a_failed_run_leaves_an_existing_file_alone(run, lab, tmp_path):
     (tmp_path / "out.csv").write_text("earlier work")
     with pytest.raises(QgsProcessingException, match="no field 'east'"):
         run("importsamples", INPUT=lab, X_FIELD="east", Y_FIELD="lat", OUTPUT=str(tmp_path / "out.csv"))
+    with pytest.raises(QgsProcessingException, match="not a name for a table"):
+        run("importsamples", INPUT=lab, OUTPUT=str(tmp_path / "out.tif"))
     assert (tmp_path / "out.csv").read_text() == "earlier work"
     assert len(list(tmp_path.iterdir())) == 2

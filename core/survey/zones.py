@@ -73,7 +73,7 @@ class _Space:
             scale[at] = np.sqrt((values[:, at, None] == codes).var(axis=0).sum())
         if not scale.any():
             raise InputError(
-                f"{listing(stack.names)} have one value everywhere, so there is nothing to divide into zones."
+                f"There is one value everywhere in {listing(stack.names)}, so nothing to divide into zones."
             )
         return cls(values.mean(axis=0), np.where(scale > 0, scale, np.inf), classes)
 

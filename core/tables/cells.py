@@ -55,6 +55,9 @@ class Cell(NamedTuple):
     unit: str = ""
 
 
+WORDS = Cell(Kind.TEXT)
+
+
 def plain(text: str) -> str:
     """Lower-case text with ordinary digits, dashes and quotes, and single spaces."""
     if not text.isascii():
@@ -65,12 +68,12 @@ def plain(text: str) -> str:
 def read_cell(text: str) -> Cell:
     """Read a cell without deciding on the decimal mark, which takes the whole column."""
     if SAMPLE_NAME.fullmatch(text):  # only for speed: a column of these has no two cells alike
-        return Cell(Kind.TEXT)
+        return WORDS
     text = plain(text)
     if text in NO_VALUE:
         return Cell(Kind.MISSING)
     if len(text) > LONGEST_NUMBER:
-        return Cell(Kind.TEXT)
+        return WORDS
     # Accountants' negatives need a fraction to count: '(1)' is a footnote and '100-' an open depth range.
     if match := NEGATIVE.fullmatch(text):
         text = "-" + (match[1] or match[2])
@@ -82,7 +85,7 @@ def read_cell(text: str) -> Cell:
     if BELOW_UNSTATED_LIMIT.fullmatch(text.replace(".", "").replace(" ", "")):
         return Cell(Kind.BELOW)
     degrees = _angle(text)
-    return Cell(Kind.TEXT) if math.isnan(degrees) else Cell(Kind.ANGLE, degrees, degrees)
+    return WORDS if math.isnan(degrees) else Cell(Kind.ANGLE, degrees, degrees)
 
 
 def _number(text: str, decimal: str, thousands: str) -> float:

@@ -1,5 +1,6 @@
 """A column of text as numbers: the decimal mark, non-detects and codes for 'no value'."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import job
 from ..arrays import Array, Flags, Floats, Integers
 from ..errors import InputError, listing
 from .cells import Cell, Kind, plain, read_cell
 
 NODATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -32768.0, -99999.0, -999999.0)
 NUMERIC_SHARE = 0.8
+PLAIN_NUMBER = re.compile(r"-?(?![1-9][0-9]{0,2}[.,][0-9]{3}$)[0-9]{1,20}(?:[.,][0-9]{1,20})?")
 
 
 class Numbers(NamedTuple):
@@ -25,15 +28,19 @@ class Numbers(NamedTuple):
 
 def distinct(cells: Array) -> tuple[list[str], Integers]:
     """The different texts in order of appearance, and each row's position among them."""
-    positions: dict[str, int] = {}
-    index = np.fromiter((positions.setdefault(cell, len(positions)) for cell in cells.tolist()), np.intp, len(cells))
-    return list(positions), index
+    texts = cells.tolist()
+    different = list(dict.fromkeys(texts))
+    if len(different) == len(texts):
+        return different, np.arange(len(texts))
+    positions = dict(zip(different, range(len(different)), strict=True))
+    return different, np.fromiter(map(positions.__getitem__, texts), np.intp, len(texts))
 
 
 def _read_all(texts: list[str], missing: frozenset[str]) -> tuple[Integers, Floats, Floats, list[str]]:
+    job.checkpoint()
     cells = [Cell(Kind.MISSING) if missing and plain(text) in missing else read_cell(text) for text in texts]
-    kinds, point, comma, units = zip(*cells, strict=True) if cells else ((), (), (), ())
-    return np.array(kinds, int), np.array(point, float), np.array(comma, float), list(units)
+    kinds, point, comma = ([cell[at] for cell in cells] for at in range(3))
+    return np.array(kinds, int), np.array(point, float), np.array(comma, float), [cell.unit for cell in cells]
 
 
 @dataclass(frozen=True)
@@ -50,12 +57,10 @@ class TextColumn:
     def of(cls, cells: Array, missing: frozenset[str] = frozenset()) -> "TextColumn":
         """Read an array of text. `missing` holds further spellings of 'no value', in lower case."""
         texts, index = distinct(cells)
-        point, comma = (np.full(len(texts), np.nan) for _ in range(2))
-        if not missing:
-            point, comma = _simple_numbers(texts, "."), _simple_numbers(texts, ",")
+        point, comma = np.full((2, len(texts)), np.nan) if missing else _plain_numbers(texts)
         rest = np.flatnonzero(np.isnan(point) & np.isnan(comma))
         kinds = np.full(len(texts), Kind.NUMBER, np.int8)
-        kinds[rest], point[rest], comma[rest], units = _read_all([texts[at] for at in rest], missing)
+        kinds[rest], point[rest], comma[rest], units = _read_all([texts[at] for at in rest.tolist()], missing)
         counts = Counter(unit for unit in units if unit)
         unit = counts.most_common(1)[0][0] if counts else ""
         strays = rest[np.array([other not in ("", unit) for other in units], bool)]
@@ -114,14 +119,14 @@ class TextColumn:
         return mark
 
 
-def _simple_numbers(texts: list[str], decimal: str) -> Floats:
-    """The bulk of a large file, several times faster than `read_cell`: digits around at most one mark."""
-    values = np.full(len(texts), np.nan)
-    for at, text in enumerate(texts):
-        whole, mark, fraction = text.partition(decimal)
-        digits = whole.removeprefix("-") + fraction
-        if digits.isdigit() and digits.isascii() and len(text) < 30 and (len(fraction) != 3 or len(whole) > 4):
-            values[at] = float(f"{whole}.{fraction}" if mark == "," else text)
+def _plain_numbers(texts: list[str]) -> Floats:
+    """Values with a point and with a comma of the cells that are in no doubt, several times faster than `read_cell`."""
+    rows = [at for at, match in enumerate(map(PLAIN_NUMBER.fullmatch, texts)) if match]
+    found = [texts[at] for at in rows]
+    values = np.full((2, len(texts)), np.nan)
+    numbers = [float(text.replace(",", ".")) for text in found]
+    for line, other_mark in zip(values, ",.", strict=True):
+        line[rows] = np.where([other_mark in text for text in found], np.nan, numbers)
     return values
 
 

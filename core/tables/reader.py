@@ -169,14 +169,12 @@ class _Typer:
         return name
 
     def _add_text(self, account: FieldAccount, column: TextColumn) -> None:
-        texts, index = distinct(column.cells)
-        # An apostrophe before a formula is how text is protected in a CSV file, by us among others.
-        texts = [text[1:] if text[:1] == "'" and looks_like_formula(text[1:]) else text for text in texts]
-        cells = np.array(["" if text in NO_LABEL else text for text in texts], object)[index]
+        cells = np.array([_bare(text) for text in column.cells.tolist()], object)
         self.columns[account.name] = cells
         account.missing = int((cells == "").sum())
-        if not any(np.isfinite(read_range(text)[0]) for text in texts[:50]):
+        if not any(np.isfinite(read_range(text)[0]) for text in cells[column.kinds == Kind.TEXT][:50]):
             return
+        texts, index = distinct(cells)
         ends = np.array([read_range(text) for text in texts])[index]
         rising, falling = (ends[:, 0] < ends[:, 1]).sum(), (ends[:, 0] >= ends[:, 1]).sum()
         if 3 * rising > (column.kinds == Kind.TEXT).sum() and falling <= 0.1 * rising:
@@ -188,6 +186,11 @@ class _Typer:
             account.notes.append(f"ranges are split into '{top}' and '{bottom}'")
             if (unread := np.isnan(ends[:, 0]) & (column.kinds == Kind.TEXT)).any():
                 account.warnings.append(f"{unread.sum():,} cells are not ranges: {listing(cells[unread], 3)}")
+
+
+def _bare(text: str) -> str:
+    """Text without the apostrophe that protects a formula in a CSV file, and '' for a spelling of 'no value'."""
+    return "" if text in NO_LABEL else text[1:] if text[:1] == "'" and looks_like_formula(text[1:]) else text
 
 
 def _numbers_merge_names(name: str, column: TextColumn) -> bool:

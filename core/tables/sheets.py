@@ -25,7 +25,8 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 MOST_BYTES = 500_000_000
 MOST_CELLS = 30_000_000
-BATCH = 5_000
+SHARED_TEXTS = 100_000
+BATCH = 100  # rows: few enough to be freed before the garbage collector comes to look at them
 
 # GDAL would otherwise guess at the header and the types. Older versions have these settings but no open options.
 RAW_CELLS = {
@@ -114,8 +115,9 @@ def _text_rows(name: str, text: str, separator: str) -> Iterator[tuple[int, list
 
 
 def _gather(name: str, rows: Iterator[tuple[int, list[str]]]) -> tuple[Array, Integers, Integers]:
-    """Pad rows into one array, a batch at a time: a million live lists would keep the garbage collector busy."""
+    """Pad rows into one array, a batch at a time."""
     blocks, lines, lengths, width = [], [], [], 1
+    seen: dict[str, str] = {}  # equal cells share one string, which saves most of the memory and much of the time
     while batch := list(islice(rows, BATCH)):
         job.checkpoint()
         lines += [line for line, _ in batch]
@@ -124,6 +126,9 @@ def _gather(name: str, rows: Iterator[tuple[int, list[str]]]) -> tuple[Array, In
         if len(lines) * width > MOST_CELLS:
             raise InputError(f"'{name}' is over the limit of {MOST_CELLS:,} cells for a table. Split it.")
         flat = [cell.strip() for _, row in batch for cell in row + [""] * (width - len(row))]
+        if len(seen) > SHARED_TEXTS:
+            seen.clear()
+        flat = list(map(seen.setdefault, flat, flat))
         blocks.append(np.array(flat, object).reshape(len(batch), width))
     cells = np.full((len(lines), width), "", object)
     for number, block in enumerate(blocks):

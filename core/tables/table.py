@@ -141,7 +141,7 @@ class Table:
             [found[0] for name in names if len(found := matching_names(name, self.columns)) == 1]
             for names in (DEGREE_NAMES if degrees else PROJECTED_NAMES)
         )
-        if x_names and y_names and (self.labels(x_names[0])[:1000] != "").any():
+        if x_names and y_names and (self.take(slice(1000)).labels(x_names[0]) != "").any():
             return x_names[0], y_names[0]
         return None
 
@@ -217,5 +217,4 @@ def is_text(column: Array) -> bool:
 
 def is_code(cells: Array) -> bool:
     """Whether digits would lose something as numbers: the zeros of '007', or the end of a long bar code."""
-    texts = set(cells.tolist())
-    return any(text.isdigit() and ((text[0] == "0" and len(text) > 1) or len(text) > 15) for text in texts)
+    return bool(re.search(r"\n(?:0[0-9]+|[0-9]{16,})\n", "\n".join(["", *cells.tolist(), ""])))
