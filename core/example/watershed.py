@@ -161,7 +161,7 @@ def _soil(random: np.random.Generator, land: Land, rows: Array, columns: Array) 
         "clay": clay,
         "ph": measured(by_rock(5.7, 6.1, 6.7, 6.3) + 1.2 * land.moisture - 0.2 * height, 0.25, 0.12).round(2),
         "arsenic": np.exp(measured(1.9 + pollution, 0.25, 0.12)).round(1),
-        "water": measured(8 + 38 * land.moisture, 0.8, 1.3).round(1),
+        "water": measured(6 + 14 * land.moisture + 22 * land.cover, 0.8, 1.3).round(1),
     }
 
 
