@@ -126,6 +126,9 @@ def test_texture_by_every_method(run, field, out, read_raster, method):
 
 
 def test_texture_refuses_to_guess(run, field, out):
+    dialog = {"OUTPUT_CLASSES": "TEMPORARY_OUTPUT", "VALIDATION": "none", "METHOD": "kriging"}
+    results = run("soiltexture", **FRACTIONS, **field[0] | dialog, **out(OUTPUT_REPORT="html"))
+    assert not results.get("OUTPUT_CLASSES") and "no silt limit was given" in page(results)
     with pytest.raises(QgsProcessingException, match="SILT_LIMIT"):
         run("soiltexture", **FRACTIONS, **field[0], **out(OUTPUT_CLASSES="tif"))
     with pytest.raises(QgsProcessingException, match="no use for 'LEARNER'"):

@@ -91,13 +91,25 @@ def _best(scores: dict[float, float]) -> float:
     return min(scores, key=lambda bandwidth: (scores[bandwidth], -bandwidth))
 
 
+def _vertex(scores: dict[float, float]) -> float:
+    """The lowest point of the parabola, in log bandwidth, through the best score and those on either side of it."""
+    bandwidths, best = sorted(scores), _best(scores)
+    place = bandwidths.index(best)
+    near = bandwidths[max(place - 1, 0) : place + 2]
+    x, y = np.log(near), np.array([scores[each] for each in near])
+    if len(near) < 3 or not np.isfinite(y).all():
+        return float(np.exp(x.mean()))
+    left, right = np.diff(y) / np.diff(x)
+    return float(np.exp(((x[0] + x[1]) * right - (x[1] + x[2]) * left) / (right - left) / 2)) if right > left else best
+
+
 def minimise(
     score: Callable[[float], float], rough: Callable[[float], float] | None, low: float, high: float, whole: bool
 ) -> tuple[float, dict[float, float]]:
     """The best bandwidth, and the score of each one tried.
 
     The criterion often has several minima, so a geometric scan, by the cheaper `rough` score if there is one, finds
-    the valley. A walk then brackets its floor, and Brent's method closes in.
+    the valley. A walk then brackets its floor, and parabolas close in.
     """
     tried: dict[float, float] = {}
 
@@ -108,9 +120,9 @@ def minimise(
         if (bandwidth := rounded(bandwidth)) not in tried:
             job.progress(min(len(tried) / (10 if rough else 30), 1.0))
             tried[bandwidth] = score(bandwidth)
-        return min(tried[bandwidth], 1e100)
+        return tried[bandwidth]
 
-    scan = {each: (rough or value)(each) for each in map(rounded, np.geomspace(low, high, 9 if rough else 16))}
+    scan = {each: (rough or value)(each) for each in map(rounded, np.geomspace(low, high, 8 if rough else 16))}
     best = start = _best(scan)
     while True:
         around = rounded(best / STRIDE), best, rounded(best * STRIDE)
@@ -118,10 +130,8 @@ def minimise(
         if lowest == best:
             break
         best = lowest
-    if around[0] < around[2]:
-        options = {"xatol": 0.1 if rough else 0.004}
-        bounds = np.log([around[0], around[2]])
-        scipy.optimize.minimize_scalar(lambda x: value(np.exp(x)), bounds=bounds, method="bounded", options=options)
+    for _ in range(2 if rough else 8):
+        value(_vertex(tried))
     if whole and not rough:  # among few samples each added neighbour makes a step in the curve
         for each in _best(tried) + np.arange(-4, 5):
             value(each)
