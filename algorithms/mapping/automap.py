@@ -9,9 +9,9 @@ from ..shared import TRANSFORM
 class AutoMap(MappingAlgorithm):
     """Maps a property with no method to choose. Start here.
 
-    It fits three kinds of kriging over location and covariates together, and two forests of extremely randomised
-    trees, and averages them by how well each predicts samples that it has not seen. Covariates are optional. Skewed
-    values, covariates that do not matter and patterns with a direction are dealt with for you.
+    It fits three kinds of kriging over location and covariates together, and two kinds of forest, and averages them by
+    how well each predicts samples that it has not seen. Covariates are optional. Skewed values, covariates that do
+    not matter and patterns with a direction are dealt with for you.
 
     Choose a named method instead when a protocol prescribes one, or when you need its coefficients or variogram.
 

@@ -1,4 +1,4 @@
-"""The automatic learner: Gaussian processes and extremely randomised trees, weighted by their held-out errors."""
+"""The automatic learner: Gaussian processes and forests, weighted by their held-out errors."""
 
 from dataclasses import dataclass, replace
 from typing import cast
@@ -19,8 +19,7 @@ from .trees import Forest
 
 DIRECTIONS = 6
 TREES, TREES_OF_LARGE_SURVEY, LARGE_SURVEY = 250, 100, 3000
-# Drawing this many groups for each that there is leaves a fifth of them out of a tree, where a bootstrap leaves 37 %.
-DRAWS = 1.6
+MOST_TRIED = 50
 # Held-out errors flatter a process a little and are noisy, so equal weights count as much as this many samples do.
 SHRINKAGE = 150.0
 # The members share most of their error, so their disagreement shows only a part of it.
@@ -36,18 +35,38 @@ class Design:
     warp: float
 
 
+@dataclass(frozen=True)
+class ForestDesign:
+    """A split tries the share `tried` of the columns, and a tree draws `draws` times as many groups as there are."""
+
+    tree_class: str
+    tried: float
+    leaf: int
+    draws: float
+
+    def grow(self, training: Training) -> Trained:
+        rows, columns = training.x.shape
+        options = forest_options(min(max(round(self.tried * columns), 1), MOST_TRIED), self.leaf)
+        options["max_samples"] = Option(min(self.draws, MOST_ROWS_PER_TREE / rows), (1, 1), (0, self.draws))
+        count = TREES if rows <= LARGE_SURVEY else TREES_OF_LARGE_SURVEY
+        return Bagging(self.tree_class, options)(training, {"n_estimators": count, "min_samples_split": 2})
+
+
 DESIGNS = (
     Design((PLACE, COVARIATES), 4.0),
     Design((PLACE, BOTH, replace(COVARIATES, smooth=True)), 0.4),
     Design((PLACE, replace(BOTH, smooth=True)), 1.0),
 )
-FORESTS = ((0.7, 1), (0.8, 2))  # the share of the columns tried at a split, and the fewest samples in a leaf
+FORESTS = (
+    ForestDesign("DecisionTreeRegressor", tried=0.17, leaf=1, draws=1.0),
+    ForestDesign("ExtraTreeRegressor", tried=0.8, leaf=2, draws=1.6),
+)
 MEMBERS = {
     "Additive kriging": "A spatial pattern, plus curved effects of any covariates that are the same everywhere",
     "Local kriging": "The same, but the effects of covariates may change from place to place",
     "Smooth kriging": "Gradual change with place and covariates together",
-    "Trees": "Sharp borders in any direction, and thresholds in the covariates",
-    "Guided trees": "The same, starting from the additive kriging's estimate",
+    "Random forest": "Sharp borders in any direction, and thresholds in the covariates",
+    "Guided extra trees": "The same, starting from the additive kriging's estimate",
 }
 
 
@@ -136,8 +155,8 @@ def train_ensemble(training: Training, settings: Settings) -> Trained:
     columns = _tree_columns(training.x, inputs, held_out[0])
     if columns.shape[1] > 1:
         with job.stage("Growing trees", 0.7, 1):
-            for width, (share, leaf) in zip((-1, None), FORESTS, strict=True):
-                forests.append(_grow(replace(training, x=columns[:, :width], y=y), share, leaf))
+            for width, design in zip((-1, None), FORESTS, strict=True):
+                forests.append(design.grow(replace(training, x=columns[:, :width], y=y)))
         held_out += tuple(forest.held_out for forest in forests)
         variances[1] = np.asarray(forests[0].held_out_variance)
 
@@ -154,23 +173,18 @@ def train_ensemble(training: Training, settings: Settings) -> Trained:
     return Trained(ensemble, mean, factors @ variances + disagreement, details)
 
 
-def _grow(training: Training, share: float, leaf: int) -> Trained:
-    rows, columns = training.x.shape
-    options = forest_options(min(max(round(share * columns), 1), 50), leaf)
-    options["max_samples"] = Option(min(DRAWS, MOST_ROWS_PER_TREE / rows), (1, 1), (0, DRAWS))
-    settings = {"n_estimators": TREES if rows <= LARGE_SURVEY else TREES_OF_LARGE_SURVEY, "min_samples_split": 2}
-    return Bagging("ExtraTreeRegressor", options)(training, settings)
-
-
 def stacking_weights(errors: Floats, independent: int) -> Floats:
     """Weights of at least 0 that sum to 1 and make the squared (n, members) errors small, drawn towards equal."""
     count = errors.shape[1]
     weights, pull, firm = np.full(count, 1 / count), SHRINKAGE**0.5, 1e5
     for _ in range(3):
         # Errors are measured against the mixture's own, so a member that is many times worse drops out.
-        noise = np.linalg.norm(errors @ weights) / independent**0.5
-        if not noise:
+        squares = (errors @ weights) ** 2
+        if not squares.any():
             break
+        # Where a few outliers make up the error, the samples say less than their number suggests.
+        evidence = independent * min(3 / np.mean((squares / squares.mean()) ** 2), 1)
+        noise = np.sqrt(squares.sum() / evidence)
         system = np.vstack([np.linalg.qr(errors / noise, mode="r"), pull * np.eye(count), np.full(count, firm)])
         wanted = np.concatenate([np.zeros(len(system) - count - 1), np.full(count, pull / count), [firm]])
         weights = scipy.optimize.nnls(system, wanted)[0]
@@ -181,7 +195,7 @@ ROWS = (
     Learner(
         "automap",
         "Automatic ensemble",
-        "Gaussian processes over location and covariates, and extremely randomised trees, weighted by held-out error.",
+        "Gaussian processes over location and covariates, and forests, weighted by held-out error.",
         train_ensemble,
         needs_covariates=False,
     ),
