@@ -17,6 +17,7 @@ from soilmap.core.model.uncertainty import calibrate
 from soilmap.core.report.document import Report
 from soilmap.core.report.uncertainty import describe_coverage, risk_level
 from soilmap.tools.boxes import write_boxes
+from soilmap.tools.fixtures import smooth_field
 
 SIDE = 32
 CELLS = 10.0 * np.indices((SIDE, SIDE)).reshape(2, -1).T
@@ -69,6 +70,19 @@ def test_intervals_risks_and_area_means_are_calibrated(recipe):
     assert 0.84 <= np.mean(areas[4]) <= 0.98 and 0.8 <= np.mean(areas[16]) <= 0.99
 
 
+def test_intervals_hold_between_the_clusters_of_a_clustered_survey():
+    held = []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        clusters = random.uniform(0, 1000, (15, 2)).repeat(8, axis=0) + random.normal(0, 12, (120, 2))
+        sites = Sites(np.vstack([clusters, random.uniform(0, 1000, (500, 2))]))
+        truth = smooth_field(random, *sites.xy.T, 200) + 0.3 * random.normal(size=len(sites))
+        model = fit(ORDINARY_KRIGING, Samples.of(sites.take(slice(120)), truth[:120]))
+        low, high = model.distribution(sites).interval(90)
+        held.append(((low <= truth) & (truth <= high))[120:])
+    assert np.mean(held) == pytest.approx(0.9, abs=0.06)
+
+
 def test_a_selection_of_cells_stands_for_all():
     random = np.random.default_rng(0)
     sites, truth = Sites(CELLS), field(random)[1]
@@ -102,7 +116,7 @@ def test_intervals_widen_in_a_noisy_district_and_far_from_the_samples():
     quiet, noisy = (uncertainty.spread(np.zeros(600), None, None, xy * [0.4, 1] + [x, 0]).mean() for x in (0, 60))
     assert noisy > 2 * quiet
     near, far = uncertainty.spread(np.zeros(2), None, None, np.array([[-5.0, 50], [-500, 50]]))
-    assert far >= near
+    assert far >= near > 0
 
 
 def test_the_mean_alone_has_honest_intervals():

@@ -33,6 +33,8 @@ SIGNS = {
     "the distance to the samples": (0.05, 0.1, 0.0),
     "the errors at nearby samples": (0.2, 0.25, 0.0),
 }
+OWN_VARIANCE, DISTANCE = 0, 3
+REMOTE_SLOPE = 0.25
 
 
 @storable
@@ -60,7 +62,8 @@ class Difficulty:
 class Uncertainty:
     """The error at a site (truth minus prediction, in transformed units) is `bias` plus `spread` times a random e.
 
-    `errors` holds the quantiles of e at the normal `SCORES`; its root mean square is about 1.
+    `errors` holds the quantiles of e at the normal `SCORES`; its root mean square is about 1. `tested` is the
+    value of each sign that few samples exceeded.
     """
 
     difficulty: Difficulty
@@ -68,15 +71,25 @@ class Uncertainty:
     size: float
     errors: Floats
     tilt: float
+    tested: Floats
+    target_deviation: float
 
     def __post_init__(self) -> None:
-        require(self.errors.shape == SCORES.shape and len(self.slopes) == len(SIGNS), "the uncertainty is incomplete")
+        require(
+            self.errors.shape == SCORES.shape and len(self.slopes) == len(self.tested) == len(SIGNS),
+            "the uncertainty is incomplete",
+        )
 
     def spread(self, mean: Floats, variance: Floats | None, x: Floats, xy: Floats | None) -> Floats:
         """(n,) error scales: the root mean square error to expect at each site."""
         around = self.difficulty.surroundings
         signs = self.difficulty.signs(mean, variance, () if around is None or xy is None else around.at(xy))
-        return self.size * np.exp(sum(slope * sign for slope, sign in zip(self.slopes, signs, strict=True)))
+        logarithm = sum(slope * sign for slope, sign in zip(self.slopes, signs, strict=True))
+        # The slopes say nothing of sites harder than the samples were, as between the clusters of a clustered survey.
+        # There the model's variance counts in full, and distance widens the scale up to that of the target itself.
+        unsure, remote = (np.maximum(signs[sign] - self.tested[sign], 0) for sign in (OWN_VARIANCE, DISTANCE))
+        scale = self.size * np.exp(logarithm + max(1 - self.slopes[OWN_VARIANCE], 0) * unsure)
+        return np.maximum(scale, np.minimum(scale * np.exp(REMOTE_SLOPE * remote), self.target_deviation))
 
     def bias(self, mean: Floats) -> Floats:
         """(n,) errors to expect of a model whose predictions vary too little (`tilt` above 0) or too much."""
@@ -115,7 +128,8 @@ def calibrate(training: Training, predicted: Floats, variance: Floats | None) ->
     slopes, leverage = _fit_slopes(signs, np.abs(relative), independent)
     standard = relative / np.exp(signs @ slopes) * leverage
     size = float(np.sqrt(np.mean(standard**2)))
-    return Uncertainty(difficulty, slopes, size * typical, _distribution(standard / (size or 1), independent), tilt)
+    quantiles, tested = _distribution(standard / (size or 1), independent), np.quantile(signs, 0.95, axis=0)
+    return Uncertainty(difficulty, slopes, size * typical, quantiles, tilt, tested, float(training.y.std()))
 
 
 def _from_middle(mean: Floats, levels: Floats) -> Floats:

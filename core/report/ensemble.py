@@ -53,10 +53,10 @@ def _findings(ensemble: Ensemble) -> list[str]:
         parts["the covariates" if term.plane is None else "location"] += term.variance * float(
             1 - term.correlation(apart).mean()
         )
-    parts["noise, or variation between close neighbours"] = covariance.noise + covariance.group_effect
+    parts["noise and very local variation"] = covariance.noise + covariance.group_effect
     total = sum(parts.values())
     shares = [f"{100 * part / total:.0f} % to {name}" for name, part in parts.items() if part]
-    findings.append(f"The first model puts down about {', '.join(shares)}.")
+    findings.append(f"The additive kriging attributes the variation thus: about {', '.join(shares)}.")
     plane = covariance.terms[0].plane if covariance.terms else None
     if plane is not None and parts["location"] < 0.1 * total:
         findings.append("Little or no spatial structure was found beyond that of any covariates.")
@@ -71,7 +71,7 @@ def _findings(ensemble: Ensemble) -> list[str]:
             else f"Samples resemble each other up to about {longest} m apart, much the same in every direction."
         )
     if abs(process.warp.rate) * np.ptp(process.warp.mean(np.array([-0.5, 0.5]), 0)) > 0.3:
-        findings.append("The values are skewed, so the kriging models work on evened-out scales; the trees do not.")
+        findings.append("The values are skewed, so the kriging models work on evened-out scales; the forests do not.")
     if len(process.patches) > 1:
         findings.append(f"The survey is large, so kriging is blended from {len(process.patches)} overlapping patches.")
     return findings
