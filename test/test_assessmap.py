@@ -67,3 +67,9 @@ def test_a_maps_own_samples_are_refused(run, meuse, tmp_path):
     with pytest.raises(QgsProcessingException, match="would flatter"):
         run("assessmap", MAP=path, **points)
     assert run("assessmap", MAP=path, **points, ALLOW_TRAINING_POINTS=True)["R2"] > 0.6
+
+
+def test_few_integer_codes_are_classes_unless_declared_numbers(run, meuse):
+    inputs = {"MAP": meuse / "covariates" / "soil.tif", "INPUT": meuse / "points.gpkg", "TARGET": "soil"}
+    assert run("assessmap", **inputs)["ACCURACY"] == 1
+    assert run("assessmap", **inputs, KIND="numbers")["RMSE"] == 0

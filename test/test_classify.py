@@ -132,9 +132,12 @@ def test_spectra_without_coordinates_train_on_profiles_and_test_on_surroundings(
     spectra = random.normal(size=(2151, 40)) + np.outer(np.abs(np.arange(350, 2501) - 570) < 3, 8 * kind)
     bands = {f"R{350 + band}": values.round(3) for band, values in enumerate(spectra)}
     tested = np.where(np.arange(40) < 16, "", "around")
-    table = write_csv(tmp_path / "lab.csv", rock=np.array(["marl", "basalt"])[kind], tested=tested, **bands)
+    table = write_csv(
+        tmp_path / "lab.csv", rock=np.array(["marl", "basalt"])[kind], tested=tested, profile=np.arange(40) % 8, **bands
+    )
     results = run(
-        "classify", INPUT=table, TARGET="rock", COVARIATE_FIELDS=list(bands), LEARNER="svm", SELECTION=["relieff"], KEEP=5,
+        "classify", INPUT=table, TARGET="rock", COVARIATE_FIELDS=list(bands), LEARNER="svm",
+        SELECTION=["relieff"], KEEP=5,
         FOLD_FIELD="tested", OUTPUT_REPORT=tmp_path / "r.html", OUTPUT_SCORES=tmp_path / "s.gpkg",
     )  # fmt: skip
     assert results["ACCURACY"] == results["F_SCORE"] == results["G_MEAN"] == 1
@@ -147,8 +150,10 @@ def test_the_group_field_stops_horizons_from_being_recognised_by_their_profile(r
     x = random.normal(size=(3, 40))[:, profile] + 0.01 * random.normal(size=(3, 160))
     table = write_csv(tmp_path / "lab.csv", profile=profile, rock=profile % 2, a=x[0], b=x[1], c=x[2])
     common = {"INPUT": table, "TARGET": "rock", "COVARIATE_FIELDS": ["a", "b", "c"], "LEARNER": "subspace_knn"}
-    assert run("classify", **common)["ACCURACY"] > 0.95
-    assert run("classify", **common, GROUP_FIELD="profile")["ACCURACY"] < 0.7
+    assert run("classify", **common, VALIDATION="stratified")["ACCURACY"] > 0.95
+    assert run("classify", **common, VALIDATION="stratified", GROUP_FIELD="profile")["ACCURACY"] < 0.7
+    assert run("classify", **common)["ACCURACY"] < 0.7
+    assert "same 'profile'" in run.log
 
 
 @pytest.mark.parametrize(

@@ -67,9 +67,9 @@ def test_smaller_shares_are_nested_and_test_the_same_rows():
 def test_comparemodels_ranks_reports_and_saves_the_winner(run, meuse, read_layer, tmp_path):
     results = run(
         "comparemodels", INPUT=meuse / "points.gpkg", TARGET="zinc", COVARIATES=[meuse / "covariates" / "dist.tif"],
-        METHODS=["mean", "linear"], RESIDUALS="both", VARIABLE_SETS=["covariates", "idw"], TRAINING_SHARES="50", FOLDS=3,
+        METHODS=["mean", "linear"], RESIDUALS="both", VARIABLE_SETS=["covariates", "idw"], TRAINING_SHARES="50",
         OUTPUT_SCORES=tmp_path / "s.gpkg", OUTPUT_REPORT=tmp_path / "r.html", OUTPUT_MODEL=tmp_path / "m.soilmodel",
-        OUTPUT_POINTS=tmp_path / "p.gpkg",
+        OUTPUT_POINTS=tmp_path / "p.gpkg", FOLDS=3,
     )  # fmt: skip
     table = read_layer(results["OUTPUT_SCORES"])
     assert table["rank"] == [1, 2, 3, 4, 5] * 2 and table["model"][4] == "Mean"

@@ -87,9 +87,15 @@ def test_rankcovariates_puts_the_signal_first(target, run, make_points, read_lay
         "lab", random.uniform(0, 500, (80, 2)) + 500_000, ph=b + 0.1 * c, rock=np.where(b > 0, "x", "y"), **fields
     )
     results = run(
-        "rankcovariates", INPUT=points, TARGET=target, COVARIATE_FIELDS=list(fields), LEARNER_SETTINGS="n_estimators=20",
-        OUTPUT=tmp_path / "r.gpkg", OUTPUT_REPORT=tmp_path / "r.html",
+        "rankcovariates", INPUT=points, TARGET=target, COVARIATE_FIELDS=list(fields),
+        LEARNER_SETTINGS="n_estimators=20", OUTPUT=tmp_path / "r.gpkg", OUTPUT_REPORT=tmp_path / "r.html",
     )  # fmt: skip
     table = read_layer(results["OUTPUT"])
     assert table["covariate"][0] == results["SELECTED"].split(",")[0] == "b"
     assert table["kept_vif"][table["covariate"].index("twin")] == 0
+
+
+def test_a_linear_model_with_variables_and_kriged_residuals_keeps_honest_intervals(run, meuse):
+    inputs = {"INPUT": meuse / "points.gpkg", "TARGET": "zinc", "COVARIATES": [meuse / "covariates" / "dist.tif"]}
+    results = run("machinelearning", **inputs, LEARNER="linear", SPATIAL_VARIABLES=KEYS, KRIGE_RESIDUALS=True, FOLDS=5)
+    assert results["PICP"] > 0.82 and results["R2"] > 0.45

@@ -4,12 +4,12 @@ from ...core import job
 from ...core.model.class_labels import typed_labels
 from ...core.report.assessment import assessment_report
 from ...core.tables.table import Table
-from ...core.validation.assessment import LIMITS, assess, choose_band
+from ...core.validation.assessment import KINDS, LIMITS, assess, choose_band
 from .. import modelling, shared
 from ..base import Algorithm
 from ..class_results import CLASS_RESULTS, write_class_scores
 from ..layers import Raster
-from ..parameters import Flag, Text
+from ..parameters import Choice, Flag, Text
 from ..run import Run
 from ..styles import Categorised, Graduated
 from ..tables import write_table
@@ -17,9 +17,7 @@ from ..tables import write_table
 MAP = Raster("MAP", "Map", "Any raster of a property or of classes, from this toolbox or not.")
 INPUT = replace(shared.INPUT, label="Independent points", help="Observations that played no part in making the map.")
 TARGET = replace(shared.TARGET, label="Observed values", help="The field to compare with the map, in the map's units.")
-CLASSES = Flag(
-    "CLASSES", "The numbers are class codes", "Text fields and maps with labels hold classes anyway.", default=False
-)
+KIND = Choice("KIND", "The map holds", "Which scores suit it.", KINDS, default="auto")
 UNCERTAINTY = Raster(
     "UNCERTAINTY", "Uncertainty raster", "With bands named lower and upper, to test the intervals too.", optional=True
 )
@@ -55,7 +53,7 @@ class AssessMap(Algorithm):
     title = "Assess a map"
     keywords = "accuracy, validation, independent, ground truth, confusion matrix, error"
     inputs = (
-        *(MAP, INPUT, TARGET, CLASSES, UNCERTAINTY, BAND, ALLOW_TRAINING_POINTS, *shared.LOCATION),
+        *(MAP, INPUT, TARGET, KIND, UNCERTAINTY, BAND, ALLOW_TRAINING_POINTS, *shared.LOCATION),
         *(modelling.OUTPUT_REPORT, OUTPUT_POINTS, OUTPUT_SCORES),
         *(*modelling.SCORE_RESULTS, *CLASS_RESULTS, modelling.SAMPLES_USED),
     )
@@ -65,7 +63,7 @@ class AssessMap(Algorithm):
             shared.read_located(run, shared.INPUT, [run[TARGET]]),
             choose_band(run[MAP], run[BAND], run[TARGET]),
         )
-        found = assess(table, run[TARGET], band, run[UNCERTAINTY], run[CLASSES], run[ALLOW_TRAINING_POINTS])
+        found = assess(table, run[TARGET], band, run[UNCERTAINTY], run[KIND], run[ALLOW_TRAINING_POINTS])
         survey, columns = found.survey, {"observed": found.observed, "predicted": found.predicted}
         if scores := found.class_scores:
             columns = {name: typed_labels(labels, scores.labels) for name, labels in columns.items()}

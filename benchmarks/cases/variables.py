@@ -126,7 +126,7 @@ def _assessmap(bench: Bench) -> Setup:
             "TARGET": "target",
             "OUTPUT_SCORES": str(bench.folder / "scores.csv"),
         },
-        lambda: assess(table, "target", band, (), classes=False, any_points=False).columns,
+        lambda: assess(table, "target", band, (), "numbers", any_points=False).columns,
     )
 
 

@@ -39,7 +39,7 @@ def metals() -> None:
     table = read_lab_file(MEUSE / "points.csv").table.located("x", "y", "EPSG:28992")
     bands = [band for path in sorted((MEUSE / "covariates").glob("*.tif")) for band in open_bands(path)]
     candidates = make_candidates(
-        Recipe(transform="log"), ["pls", "random_forest", "kriging"], variable_sets=VARIABLE_SETS
+        Recipe(transform="log"), ["pls", "random_forest", "kriging"], variable_sets=list(VARIABLE_SETS)
     )
     scores: dict[str, list[str]] = {candidate.name: [] for candidate in candidates}
     for metal in METALS:

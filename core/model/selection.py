@@ -15,6 +15,8 @@ from .relieff import relieff
 
 IMPORTANCE_FOLDS = 3
 SHUFFLED_ROWS = 500  # for each covariate in each fold
+FEWEST_SHUFFLED = 30
+WORK_VALUES = 10_000_000
 BATCH_VALUES = 2_000_000
 RELIEF_SHARE = 0.1
 
@@ -101,21 +103,26 @@ def held_out_importance(training: Training, learner: Learner, settings: Settings
 
 def _shuffled_losses(predictor: Predictor, test: Training, donors: Training) -> Floats:
     """The loss, then its rise for each covariate when that takes its values from random rows of `donors`."""
-    random = np.random.default_rng(test.seed)
-    test = test.take(np.resize(random.permutation(len(test.y)), max(len(test.y), SHUFFLED_ROWS))[: 4 * SHUFFLED_ROWS])
-    shuffled = donors.x[random.integers(len(donors.y), size=len(test.y))]
-    observed = _response(test)
-    blocks = [np.zeros(0, int), *_covariates(test).values()]
-    losses = []
-    for batch in job.blocks(len(blocks), BATCH_VALUES // test.x.size):
+    random, blocks = np.random.default_rng(test.seed), list(_covariates(test).values())
+
+    def losses(x: Floats, rows: Training) -> Floats:
+        """The loss of each of several copies of the rows' covariates."""
         job.checkpoint()
-        x = np.tile(test.x, (len(blocks[batch]), 1, 1))
+        xy = None if rows.xy is None else np.tile(rows.xy, (len(x), 1))
+        predicted = predictor.predict(x.reshape(-1, x.shape[2]), xy).reshape(len(x), len(rows.y), -1)
+        return ((predicted - _response(rows)) ** 2).sum(axis=2).mean(axis=1)
+
+    # Few rows are repeated to steady the result. The work grows with the square of the columns, so spectra get fewer.
+    count = np.clip(WORK_VALUES // (len(blocks) * test.x.shape[1]), FEWEST_SHUFFLED, max(len(test.y), SHUFFLED_ROWS))
+    drawn = test.take(np.resize(random.permutation(len(test.y)), count))
+    shuffled = donors.x[random.integers(len(donors.y), size=count)]
+    rises = []
+    for batch in job.blocks(len(blocks), BATCH_VALUES // drawn.x.size):
+        x = np.tile(drawn.x, (len(blocks[batch]), 1, 1))
         for copy, columns in zip(x, blocks[batch], strict=True):
             copy[:, columns] = shuffled[:, columns]
-        xy = None if test.xy is None else np.tile(test.xy, (len(x), 1))
-        predicted = predictor.predict(x.reshape(-1, x.shape[2]), xy).reshape(len(x), *observed.shape)
-        losses.extend(((predicted - observed) ** 2).sum(axis=2).mean(axis=1))
-    return np.r_[losses[0], np.array(losses[1:]) - losses[0]]
+        rises.extend(losses(x, drawn))
+    return np.r_[losses(test.x[None], test), np.array(rises) - losses(drawn.x[None], drawn)]
 
 
 def _covariates(training: Training) -> dict[str, Integers]:
@@ -139,8 +146,9 @@ def _response(training: Training) -> Floats:
 
 
 def _best(scores: dict[str, float], keep: int | None, least: float) -> Choice:
+    """Where no score shows a use, the scores are no ground for dropping anything."""
     ranked = sorted(scores, key=lambda name: -scores[name])
-    return scores, ranked[: keep or max(sum(score > least for score in scores.values()), 1)]
+    return scores, ranked[: keep or sum(score > least for score in scores.values()) or len(ranked)]
 
 
 def _by_permutation(training: Training, keep: int | None, learner: Learner, settings: Settings) -> Choice:

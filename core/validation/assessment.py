@@ -14,7 +14,7 @@ from ..model.classifier import MOST_CLASSES
 from ..raster import Band, find_band
 from ..survey import lineage
 from ..survey.assembly import Survey, TargetSettings, assemble
-from ..survey.covariates import CovariateSettings
+from ..survey.covariates import Accounting, CovariateSettings, classify_covariates
 from ..survey.placement import GridSettings
 from ..tables.table import Table
 from .class_scores import ClassScores, score_classes
@@ -22,6 +22,11 @@ from .crossvalidation import observed_values
 from .metrics import METRICS, score
 
 MAP, LIMITS = "map", ("lower", "upper")
+KINDS = {
+    "auto": "classes for a text field, or whole numbers on a raster with a palette or at most 12 integer values",
+    "numbers": "a measured property",
+    "classes": "class codes or labels",
+}
 RESAMPLES = 400
 MOST_RESAMPLED = 5000  # locations; the intervals of more are scaled from those of a part
 
@@ -76,15 +81,15 @@ def choose_band(bands: Sequence[Band], wanted: str, target: str) -> Band:
 
 
 def assess(
-    table: Table, target: str, band: Band, uncertainty: Sequence[Band], classes: bool, any_points: bool
+    table: Table, target: str, band: Band, uncertainty: Sequence[Band], kind: str, any_points: bool
 ) -> Assessment:
     """Read the map, and the bands `lower` and `upper` of `uncertainty`, in the cells that hold the points.
 
-    Text and rasters with a legend are classes anyway. Unless `any_points`, the map's own training samples are refused.
+    `kind` is one of `KINDS`. Unless `any_points`, the map's own training samples are refused.
     """
     if table.xy is None:
         raise InputError(f"'{table.name}' has no locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
-    classes = classes or bool(band.legend) or not table.is_numeric(target)
+    classes = _holds_classes(table, target, band) if kind == "auto" else kind == "classes"
     limits = [find_band(name, uncertainty) for name in LIMITS] if uncertainty else []
     if None in limits or (limits and classes):
         raise InputError("UNCERTAINTY is for a numeric map, and needs bands named 'lower' and 'upper'.")
@@ -102,6 +107,18 @@ def assess(
     if classes:
         return Assessment(survey, band, survey.samples.target, _labels(mapped, band, survey))
     return Assessment(survey, band, observed_values(survey.samples), mapped, tuple(ends))
+
+
+def _holds_classes(table: Table, target: str, band: Band) -> bool:
+    if not table.is_numeric(target):
+        return True
+    if (np.nan_to_num(table.numbers(target).values) % 1).any():
+        return False
+    with job.quiet():
+        classes = bool(classify_covariates(table, CovariateSettings([band]), Accounting.of(len(table)))[2])
+    if classes:
+        job.log(f"'{band.layer}' is taken as a map of classes. If it holds measurements, set KIND to numbers.")
+    return classes
 
 
 def _refuse_training_points(survey: Survey, band: Band) -> None:

@@ -107,7 +107,7 @@ class Comparison:
 
     @cached_property
     def expected_rmse(self) -> float:
-        """The winner's RMSE without the luck of having been picked (Tsamardinos and others 2018).
+        """The winner's RMSE without the luck of having been picked.
 
         Groups are resampled many times; each time the winner is chosen on those drawn, and scored on the others.
         """
