@@ -72,25 +72,25 @@ class Land:
 
 def write_watershed(folder: Path) -> None:
     """Write dem.tif, a file for each Sentinel-2 band, three GeoPackages and xrf.csv, inside `files.transaction()`."""
-    random = np.random.default_rng(SEED)
-    land = _land(random)
+    generator = np.random.default_rng(SEED)
+    land = _land(generator)
     write_raster(RasterFile(folder / "dem.tif", ["dem"], metadata=LABEL, units=["m"]), GRID, [land.heights])
-    _write_image(folder, land, random)
+    _write_image(folder, land, generator)
     for name, lines in (("rivers", land.rivers), ("roads", land.roads)):
         shapes = [GRID.centres(*line.T) for line in lines]
         _write_layer(folder / f"{name}.gpkg", "LineString", shapes, {})
-    rows, columns = _places(random, land, SAMPLES)
-    _write_layer(folder / "samples.gpkg", "Point", GRID.centres(rows, columns), _soil(random, land, rows, columns))
-    _write_xrf(folder / "xrf.csv", land, random)
+    rows, columns = _places(generator, land, SAMPLES)
+    _write_layer(folder / "samples.gpkg", "Point", GRID.centres(rows, columns), _soil(generator, land, rows, columns))
+    _write_xrf(folder / "xrf.csv", land, generator)
 
 
-def _noise(random: np.random.Generator, metres: float) -> Floats:
-    return fractal_noise(random, (GRID.height, GRID.width), metres / GRID.cell_width)
+def _noise(generator: np.random.Generator, metres: float) -> Floats:
+    return fractal_noise(generator, (GRID.height, GRID.width), metres / GRID.cell_width)
 
 
-def _line(random: np.random.Generator, start: Any, end: Any, wander: float) -> Floats:
+def _line(generator: np.random.Generator, start: Any, end: Any, wander: float) -> Floats:
     along = np.linspace(0, 1, 300)
-    bends = sum(random.normal() * np.sin(np.pi * wave * along) / wave for wave in range(1, 7))
+    bends = sum(generator.normal() * np.sin(np.pi * wave * along) / wave for wave in range(1, 7))
     step = np.subtract(end, start)
     return start + np.outer(along, step) + np.outer(wander * bends, (step[1], -step[0]))
 
@@ -103,48 +103,48 @@ def _distance(lines: Sequence[Floats]) -> Floats:
     return np.sqrt(squared) * GRID.cell_width
 
 
-def _land(random: np.random.Generator) -> Land:
-    river = _line(random, (299, 160), (25, 140), 0.06)
+def _land(generator: np.random.Generator) -> Land:
+    river = _line(generator, (299, 160), (25, 140), 0.06)
     sources = {18: (225, 30), 32: (190, 275), 55: (120, 25), 72: (85, 270), 90: (35, 60)}
-    rivers = [river, *(_line(random, river[mouth], source, 0.07) for mouth, source in sources.items())]
-    roads = [_line(random, (255, 0), (235, 299), 0.04), _line(random, (299, 205), (0, 215), 0.04)]
+    rivers = [river, *(_line(generator, river[mouth], source, 0.07) for mouth, source in sources.items())]
+    roads = [_line(generator, (255, 0), (235, 299), 0.04), _line(generator, (299, 205), (0, 215), 0.04)]
     to_river, to_main = _distance(rivers), _distance([river])
     northing = np.linspace(1, 0, GRID.height)[:, None]
     slopes = 1 - np.exp(-((to_river / 270) ** 2))
-    heights = 210 + 45 * northing + 0.035 * np.hypot(to_main, 80) + slopes * (32 + 6 * _noise(random, 500))
-    heights += 0.012 * to_river + 0.25 * _noise(random, 120)
-    rock = np.argmax([_noise(random, 900) for _ in ROCKS[:-1]], axis=0)
+    heights = 210 + 45 * northing + 0.035 * np.hypot(to_main, 80) + slopes * (32 + 6 * _noise(generator, 500))
+    heights += 0.012 * to_river + 0.25 * _noise(generator, 120)
+    rock = np.argmax([_noise(generator, 900) for _ in ROCKS[:-1]], axis=0)
     rock[to_river < 130 - 70 * northing] = ROCKS.index("alluvium")
-    moisture = 0.55 - 0.35 * slopes + 0.09 * _noise(random, 300)
+    moisture = 0.55 - 0.35 * slopes + 0.09 * _noise(generator, 300)
     rows, columns = np.indices(heights.shape)
-    parcels = random.normal(0, 0.16, (20, 20))[(rows + columns // 6) // 22, (columns - rows // 8) // 28]
-    cover = np.clip(0.15 + 0.9 * moisture + parcels + 0.04 * _noise(random, 30), 0.03, 0.97)
+    parcels = generator.normal(0, 0.16, (20, 20))[(rows + columns // 6) // 22, (columns - rows // 8) // 28]
+    cover = np.clip(0.15 + 0.9 * moisture + parcels + 0.04 * _noise(generator, 30), 0.03, 0.97)
     return Land(rivers, roads, to_river, _distance(roads), heights, rock, cover, moisture)
 
 
-def _write_image(folder: Path, land: Land, random: np.random.Generator) -> None:
+def _write_image(folder: Path, land: Land, generator: np.random.Generator) -> None:
     for name, (size, soil, leaves, water) in SPECTRA.items():
         job.checkpoint()
         darkening = 1 - land.moisture * (0.8 if name in ("B11", "B12") else 0.4)
         values = land.cover * leaves + (1 - land.cover) * soil * darkening
         values = np.select([land.to_river < 12, land.to_road < 10], [water, 0.7 * soil + 0.03], values)
         values = values.reshape(GRID.height // size, size, -1, size).mean(axis=(1, 3))
-        numbers = np.rint((values * random.normal(1, 0.02, values.shape) - SENTINEL_OFFSET) / SENTINEL_SCALE)
+        numbers = np.rint((values * generator.normal(1, 0.02, values.shape) - SENTINEL_OFFSET) / SENTINEL_SCALE)
         grid = Grid.covering(GRID.bounds, GRID.crs, GRID.cell_width * size, GRID.cell_height * size)
         metadata = {**LABEL, "BOA_ADD_OFFSET": f"{SENTINEL_OFFSET / SENTINEL_SCALE:.0f}"}
         write_raster(RasterFile(folder / f"{name}.tif", [name], metadata=metadata), grid, [numbers])
 
 
-def _places(random: np.random.Generator, land: Land, count: int) -> tuple[Array, ...]:
+def _places(generator: np.random.Generator, land: Land, count: int) -> tuple[Array, ...]:
     soil = np.flatnonzero((land.to_river > 25) & (land.to_road > 20))
-    return np.unravel_index(np.sort(random.choice(soil, count, replace=False)), land.heights.shape)
+    return np.unravel_index(np.sort(generator.choice(soil, count, replace=False)), land.heights.shape)
 
 
-def _soil(random: np.random.Generator, land: Land, rows: Array, columns: Array) -> dict[str, Array]:
+def _soil(generator: np.random.Generator, land: Land, rows: Array, columns: Array) -> dict[str, Array]:
     """Each property follows the land, plus a pattern that no covariate shows, plus measurement error."""
 
     def measured(trend: Floats, pattern: float, error: float) -> Floats:
-        return (trend + pattern * _noise(random, 600))[rows, columns] + random.normal(0, error, len(rows))
+        return (trend + pattern * _noise(generator, 600))[rows, columns] + generator.normal(0, error, len(rows))
 
     def by_rock(*values: float) -> Floats:
         return np.array(values)[land.rock]
@@ -179,16 +179,16 @@ def _write_layer(path: Path, kind: str, shapes: Any, fields: Mapping[str, Array]
     checked(lambda: osgeo.gdal.VectorTranslate(staged, source, options=options), f"'{path.name}' cannot be written")
 
 
-def _write_xrf(path: Path, land: Land, random: np.random.Generator) -> None:
+def _write_xrf(path: Path, land: Land, generator: np.random.Generator) -> None:
     """A laboratory's table, with non-detects. The horizons of a profile resemble each other, as real ones do."""
-    rows, columns = _places(random, land, PROFILES)
+    rows, columns = _places(generator, land, PROFILES)
     typical = np.array(list(ELEMENTS.values()))
     with files.staged(path).open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         table.writerow(["profile", "x", "y", "top", "bottom", "parent_material", *ELEMENTS, "origin"])
         for number, (place, rock) in enumerate(zip(GRID.centres(rows, columns), land.rock[rows, columns], strict=True)):
-            profile = typical[:, rock] * random.lognormal(0, 0.3, len(typical))
+            profile = typical[:, rock] * generator.lognormal(0, 0.3, len(typical))
             for depths in DEPTHS:
-                values = profile * random.lognormal(0, 0.12, len(typical))
+                values = profile * generator.lognormal(0, 0.12, len(typical))
                 readings = [f"<{DETECTION_LIMIT}" if value < DETECTION_LIMIT else f"{value:.0f}" for value in values]
                 table.writerow([f"P{number + 1:02}", *place, *depths, ROCKS[rock], *readings, "synthetic"])
