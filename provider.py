@@ -1,13 +1,14 @@
 """The Processing provider, and the plugin object that registers it."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis.core import QgsApplication, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from .algorithms.base import ICONS, Algorithm
+from .algorithms.ready_models import offer_in_modeler, ready_models
 from .core import packages
 from .core.about import VERSION
 
@@ -45,10 +46,13 @@ class Provider(QgsProcessingProvider):
     def loadAlgorithms(self) -> None:
         for algorithm in algorithm_classes():
             self.addAlgorithm(algorithm())
-        for file in sorted(ALGORITHMS.glob("workflows/*.model3")):
-            model = QgsProcessingModelAlgorithm()
-            if model.fromFile(str(file)):
-                self.addAlgorithm(model)
+        if QgsApplication.processingRegistry().providerById(self.id()) is not None:
+            self.load_models()
+
+    def load_models(self) -> None:
+        """A model finds its steps in the registry, so this must wait until the provider is there."""
+        for model in ready_models():
+            self.addAlgorithm(model)
 
 
 class Plugin:
@@ -56,17 +60,24 @@ class Plugin:
 
     def __init__(self) -> None:
         self.provider: Provider | None = None
+        self.remove_menu: Callable[[], None] | None = None
 
     def initProcessing(self) -> None:
         if self.provider is None:
             packages.activate(QgsApplication.qgisSettingsDirPath())
             self.provider = Provider()
             QgsApplication.processingRegistry().addProvider(self.provider)
+            self.provider.load_models()
+            self.provider.algorithmsLoaded.emit()
 
     def initGui(self) -> None:
         self.initProcessing()
+        self.remove_menu = offer_in_modeler()
 
     def unload(self) -> None:
+        if self.remove_menu is not None:
+            self.remove_menu()
+            self.remove_menu = None
         if self.provider is not None:
             QgsApplication.processingRegistry().removeProvider(self.provider)
             self.provider = None

@@ -71,6 +71,10 @@ class Algorithm(QgsProcessingAlgorithm):
         for parameter in self.inputs:
             parameter.add_to(self)
 
+    def validateInputCrs(self, parameters: dict[str, Any], context: Any) -> bool:
+        """Inputs may differ in CRS, so QGIS need neither open them all nor warn."""
+        return True
+
     def checkParameterValues(self, parameters: dict[str, Any], context: Any) -> tuple[bool, str]:
         """QGIS's own check says only 'Incorrect parameter value'."""
         for parameter in self.inputs:

@@ -15,6 +15,8 @@ class Distribution:
     """On the model's scale a value is `centre + scale * e`, with e as `uncertainty` describes it.
 
     `kriging_sd` is set where the model's own standard deviation is reported in place of the calibrated one.
+    A back-transformed mean grows exponentially with the scale, so for the moments that is held to `widest`, the
+    samples' own spread: far from every sample the map then stays within what the survey has seen.
     """
 
     centre: Floats
@@ -22,6 +24,7 @@ class Distribution:
     transform: Transform
     uncertainty: Uncertainty
     kriging_sd: Floats | None = None
+    widest: float = np.inf
 
     @cached_property
     def _unbiased(self) -> Floats:
@@ -33,10 +36,10 @@ class Distribution:
         """The mean before clipping, and the standard deviation. Back-transforming the centre would give the median."""
         if self.transform.kind == "none":
             return self.centre, self.scale if self.kriging_sd is None else self.kriging_sd
-        middle = self.transform.backward(self.centre)
+        middle, scale = self.transform.backward(self.centre), np.minimum(self.scale, self.widest)
         total, squares = np.zeros((2, len(middle)))
         for node in self.uncertainty.nodes:
-            step = np.minimum(self.transform.backward(self.centre + self.scale * node), self.transform.maximum) - middle
+            step = np.minimum(self.transform.backward(self.centre + scale * node), self.transform.maximum) - middle
             total += step
             squares += step * step
         shift = total / len(self.uncertainty.nodes)

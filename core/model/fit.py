@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,10 @@ class Model(Mappable):
     def categorical(self) -> frozenset[str]:
         return self.features.encoding.categorical
 
+    @cached_property
+    def _target_spread(self) -> float:
+        return float(self.training.y.std())
+
     def estimate(self, x: Floats, xy: Floats | None, variance: bool = False) -> tuple[Floats, Floats | None]:
         """The prediction on the model's scale from `features.matrix`, and if wanted its uncalibrated variance."""
         mean: Floats | float = 0.0
@@ -99,7 +104,7 @@ class Model(Mappable):
         centre = np.asarray(centre, float)
         scale = self.uncertainty.spread(centre, variance, x, xy) if spread else np.full(len(centre), np.nan)
         own_sd = np.sqrt(variance) if variance is not None and self.predictor is None else None
-        return Distribution(centre, scale, self.transform, self.uncertainty, own_sd)
+        return Distribution(centre, scale, self.transform, self.uncertainty, own_sd, self._target_spread)
 
     def products(self) -> dict[str, Product]:
         bands = {

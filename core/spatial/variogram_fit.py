@@ -11,7 +11,7 @@ from .variogram import SHAPES, KrigingSettings, Variogram, stretching
 
 # The gain in twice the log likelihood that each shape needs over the exponential. Smoother shapes carry a slope on
 # beyond the samples, so they must be clearly better; the Gaussian is too easily unstable to choose unasked.
-AUTOMATIC_SHAPES = {"exponential": 0.0, "spherical": 3.0, "matern": 8.0}
+AUTOMATIC_SHAPES = {"exponential": 0.0, "spherical": 3.0, "matern": 15.0}
 
 # Up to EXACT samples the likelihood is exact. Above, it is a product over blocks: compact ones that see the nugget,
 # and scattered ones that see the range. The cost then stops growing with the survey.
