@@ -62,6 +62,8 @@ def write_table(
     extra = {field: np.asanyarray(column) for field, column in (extra_columns or {}).items()}
     own = {} if source is not None else dict(table.columns)
     if suffix == ".shp":
+        if table.xy is None and polygons is None:
+            raise InputError(f"{name} has no geometry, which a shapefile needs. Name it .gpkg, .csv or .xlsx.")
         own, extra = _limits_as_text(own), _limits_as_text(extra)
     inherited = [QgsField(field) for field in source.fields()] if source is not None else []
     fields = _fields(inherited + [_field(*item) for item in own.items()], [_field(*item) for item in extra.items()])

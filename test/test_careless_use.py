@@ -239,3 +239,9 @@ def test_a_full_disk_spoils_no_earlier_result(tmp_path, make_raster, result):
     assert re.search("disk.* full", done.stderr)
     assert "Traceback" not in done.stderr
     assert [(path.name, path.read_text()) for path in folder.iterdir()] == [(result, "earlier work")]
+
+
+def test_a_style_that_fails_does_not_fail_the_run(run, survey, read_raster, tmp_path):
+    (tmp_path / "map.qml").mkdir()
+    results = run("kriging", **survey.parameters("kriging", survey.points()), OUTPUT=str(tmp_path / "map.tif"))
+    assert np.isfinite(read_raster(results["OUTPUT"])["clay"]).all()

@@ -73,6 +73,7 @@ def test_windows_1252(read):
         ("id,zinc\n", "no rows"),
         ('id,zinc\nA,"1,022"\nB,"2,500"\n', r"line 2: '1,022' could be 1.022 or 1022"),
         ("id;ph;lat\nA;5,5;53.571\nB;6,1;53.566\n", "'53.571' could be"),
+        ("id;zinc\nA;1.022\nB;640\n", "'1.022' could be"),
         (CLEAN.replace("22.25", "22,25"), "line 3 has 5 cells"),
         (CLEAN.replace("Forest", '"Forest'), "line 3: a quote"),
         (bytes(range(256)) * 20, "not text"),

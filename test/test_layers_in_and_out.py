@@ -159,5 +159,7 @@ def test_a_failed_run_leaves_an_existing_file_alone(run, lab, tmp_path):
         run("importsamples", INPUT=lab, X_FIELD="east", Y_FIELD="lat", OUTPUT=str(tmp_path / "out.csv"))
     with pytest.raises(QgsProcessingException, match="not a name for a table"):
         run("importsamples", INPUT=lab, OUTPUT=str(tmp_path / "out.tif"))
+    with pytest.raises(QgsProcessingException, match="no geometry"):
+        run("importsamples", INPUT=lab, SAMPLE_CRS="EPSG:32633", OUTPUT=str(tmp_path / "out.shp"))
     assert (tmp_path / "out.csv").read_text() == "earlier work"
     assert len(list(tmp_path.iterdir())) == 2

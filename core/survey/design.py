@@ -8,7 +8,7 @@ from ..jit import kernel
 from ..libraries import scipy
 
 ANNEALING_ROUNDS = 60
-INFILL_CELLS = (1_500, 25_000)  # the fewest and the most; few sites reach far, and pair up nearly all cells
+INFILL_SQUARES = 40  # the fewest along the area's longer side
 
 
 def spatial_coverage(xy: Floats, existing: Floats, count: int, seed: int) -> Integers:
@@ -56,8 +56,11 @@ def infill(xy: Floats, sd: Floats, existing: Floats, count: int, reach: float) -
     A sample is taken to remove the share exp(-(distance / reach)^2) of the variance. Summing over the surroundings
     keeps sites off the very edge, where the variance is highest but a sample does little good.
     """
-    size = int(np.clip(40 * (count + len(existing)), *INFILL_CELLS))
-    xy, variance = xy[:size], sd[:size].astype(float) ** 2
+    # One cell in each square of a lattice: the chance clumps of a random sample would pass for variance.
+    side = min(reach / 3, np.ptp(xy, axis=0).max() / INFILL_SQUARES) or reach
+    rows = np.unique(xy // side @ [1, 1j], return_index=True)[1]
+    rows = rows if len(rows) >= count else np.arange(len(xy))
+    xy, variance = xy[rows], sd[rows].astype(float) ** 2
     tree = scipy.spatial.cKDTree(xy)
     near = tree.sparse_distance_matrix(tree, 2.5 * reach, output_type="ndarray")
     removed = scipy.sparse.csr_matrix((np.exp(-((near["v"] / reach) ** 2)), (near["i"], near["j"])), (len(xy),) * 2)
@@ -71,7 +74,7 @@ def infill(xy: Floats, sd: Floats, existing: Floats, count: int, reach: float) -
         chosen.append(int(gain.argmax()))
         row = removed[chosen[-1]]
         variance[row.indices] *= 1 - row.data
-    return np.array(chosen)
+    return rows[chosen]
 
 
 def strata(values: Floats, population: Floats, categorical: Flags, count: int) -> tuple[Integers, Floats]:

@@ -123,7 +123,7 @@ def make_zones(
     )
 
 
-def k_means(points: Floats, count: int, seed: int, starts: int) -> Any:
+def _k_means(points: Floats, count: int, seed: int, starts: int) -> Any:
     """scikit-learn's k-means, on one thread so that its sums come out the same everywhere."""
     model = sklearn.cluster.KMeans(count, n_init=starts, random_state=seed % 2**32)
     with threadpoolctl.threadpool_limits(1, "openmp"):
@@ -139,7 +139,7 @@ def _trials(placed: Floats, count: int | None, seed: int) -> list[Trial]:
     distances = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(placed[:SILHOUETTE_CELLS]))
 
     def trial(zones: int) -> Trial:
-        model = k_means(placed, zones, seed, starts=4)
+        model = _k_means(placed, zones, seed, starts=4)
         labels, silhouette = model.labels_[:SILHOUETTE_CELLS], 0.0
         if 1 < len(set(labels)) < len(labels):
             silhouette = float(sklearn.metrics.silhouette_score(distances, labels, metric="precomputed"))

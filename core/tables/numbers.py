@@ -15,6 +15,7 @@ from .cells import Cell, Kind, plain, read_cell
 
 NODATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -32768.0, -99999.0, -999999.0)
 NUMERIC_SHARE = 0.8
+MIXED = "either"
 PLAIN_NUMBER = re.compile(r"-?(?![1-9][0-9]{0,2}[.,][0-9]{3}$)[0-9]{1,20}(?:[.,][0-9]{1,20})?")
 
 
@@ -105,10 +106,11 @@ class TextColumn:
             return "." if points else ","
         else:
             mark = table_mark()
-            # Coordinates pasted from a GPS keep their points in a table of commas, so '53.571' proves nothing there,
-            # unless smaller whole numbers stand beside it.
-            beside_whole_numbers = (self.with_point == self.with_comma).any()
-            unsettled = has_comma if not mark else has_point & (mark == "," and not beside_whole_numbers)
+            # '53.571' may be a coordinate pasted from a GPS into a table of commas. Beside smaller whole numbers it
+            # looks like thousands, which only a table that is all in commas confirms.
+            beside_whole_numbers = bool((self.with_point == self.with_comma).any())
+            point_in_doubt = mark == (MIXED if beside_whole_numbers else ",")
+            unsettled = (has_point & point_in_doubt) | (has_comma & (mark not in (".", ",")))
         if unsettled.any():
             row = int(np.argmax(unsettled))
             low, high = sorted((self.with_point[row], self.with_comma[row]), key=abs)
@@ -131,10 +133,10 @@ def _plain_numbers(texts: list[str]) -> Floats:
 
 
 def common_mark(columns: Iterable[TextColumn]) -> str:
-    """The decimal mark of a table's numeric columns, or '' where they show none, or both."""
+    """The decimal mark of a table's numeric columns, '' where they show none, or `MIXED`."""
     votes = [column.votes for column in columns if column.is_numeric]
     points, commas = sum(p > c for p, c in votes), sum(c > p for p, c in votes)
-    return "" if bool(points) == bool(commas) else "." if points else ","
+    return MIXED if points and commas else "." if points else "," if commas else ""
 
 
 def nodata_codes(values: Floats) -> Flags:

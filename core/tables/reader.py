@@ -11,7 +11,7 @@ from ..arrays import Array, Floats
 from ..errors import listing
 from .cells import NO_LABEL, Kind, looks_like_formula, plain, read_cell, read_range
 from .layout import Layout, find_layout
-from .numbers import TextColumn, common_mark, distinct, nodata_codes, to_numbers
+from .numbers import MIXED, TextColumn, common_mark, distinct, nodata_codes, to_numbers
 from .sheets import Sheet, read_sheet
 from .table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, free_name, is_code, name_key
 
@@ -65,7 +65,9 @@ def read_lab_file(path: str | Path, options: ReadOptions | None = None) -> LabFi
         parsed.append(TextColumn.of(sheet.cells[layout.rows, column], missing))
     if not sheet.separator:
         _trust_points(parsed)
-    typer = _Typer(path.name, sheet, layout, options.decimal, common_mark(parsed))
+    # Semicolons are the separator of the languages that write a thousand as 1.000.
+    mark = common_mark(parsed) or (MIXED if sheet.separator == ";" else "")
+    typer = _Typer(path.name, sheet, layout, options.decimal, mark)
     fields = [typer.add(at, column) for at, column in enumerate(parsed)]
 
     skipped = sorted(
