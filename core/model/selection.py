@@ -116,7 +116,7 @@ def _shuffled_losses(predictor: Predictor, test: Training, donors: Training) -> 
     count = np.clip(WORK_VALUES // (len(blocks) * test.x.shape[1]), FEWEST_SHUFFLED, max(len(test.y), SHUFFLED_ROWS))
     drawn = test.take(np.resize(random.permutation(len(test.y)), count))
     shuffled = donors.x[random.integers(len(donors.y), size=count)]
-    rises = []
+    rises: list[float] = []
     for batch in job.blocks(len(blocks), BATCH_VALUES // drawn.x.size):
         x = np.tile(drawn.x, (len(blocks[batch]), 1, 1))
         for copy, columns in zip(x, blocks[batch], strict=True):
