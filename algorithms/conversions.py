@@ -25,7 +25,8 @@ def bands_of(layer: Any, context: Any) -> list[Band]:
     provider = layer.dataProvider()
     path = layer.source() if layer.providerType() == "gdal" else _copy_to_file(layer, context)
     bands = []
-    for band in open_bands(path, layer.name(), wkt_of(layer.crs())):
+    assigned = wkt_of(layer.crs()) if layer.crs() != provider.crs() else None
+    for band in open_bands(path, layer.name(), assigned):
         ranges = tuple(
             (-math.inf if math.isnan(span.min()) else span.min(), math.inf if math.isnan(span.max()) else span.max())
             for span in provider.userNoDataValues(band.index)

@@ -232,7 +232,8 @@ def read_survey(run: Run, target: TargetSettings | None = None, bands: Sequence[
     needed = [*target.fields, *fields, target.group_field, run.get(FOLD_FIELD) or ""]
     everything = run.get(STRATIFY_BY) or any("," in name for name in fields)
     table = read_located(run, INPUT, None if everything else needed)
-    if table.xy is None and not target.group_field and run.get(VALIDATION) == "auto":
+    has_own_split = target.group_field or run.get(FOLD_FIELD) or run.get(VALIDATION_INPUT)
+    if table.xy is None and not has_own_split and run.get(VALIDATION) == "auto":
         table = read_located(run)
         target = replace(target, group_field=profile_field(table, target.fields))
     bands = run.get(COVARIATES) or () if bands is None else bands

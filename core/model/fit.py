@@ -28,8 +28,6 @@ from .transforms import Transform, fit_transform
 from .tuning import Tuned, tune
 from .uncertainty import Uncertainty, calibrate
 
-# With kriged residuals, these learners are the trend of one generalised least-squares fit.
-TREND_LEARNERS = ("mean", "linear")
 CLIPPED = "fell beyond the property's bounds and were clipped to them"
 OUTSIDE = "lie outside the area of applicability"
 
@@ -188,7 +186,9 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
         predictor, kriging, tuned, typical = None, None, None, 0.0
         details: Mapping[str, Any] = {}
         variance: Floats | None
-        if recipe.kriging is not None and training.xy is not None and recipe.learner in TREND_LEARNERS:
+        # A spatial variable of one row holds its neighbours' targets, which least squares with kriging would exploit.
+        is_trend = recipe.learner == "mean" or (recipe.learner == "linear" and not recipe.spatial_variables)
+        if recipe.kriging is not None and training.xy is not None and is_trend:
             drift = training.x if recipe.learner == "linear" else None
             kriging = fit_kriging(training.xy, training.y, recipe.kriging, drift)
             held_out, variance = kriging.held_out(training.groups)

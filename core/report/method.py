@@ -7,7 +7,7 @@ import numpy as np
 from ..about import VERSION
 from ..learners.catalogue import find_learner
 from ..learners.settings import format_settings
-from ..model.fit import TREND_LEARNERS, Model
+from ..model.fit import Model
 from ..raster.crs import crs_name
 from ..survey.assembly import Survey
 from ..validation.study import Study
@@ -70,8 +70,8 @@ def model_steps(model: Model) -> list[str]:
         chosen = format_settings(tuned.settings if tuned else recipe.settings) or "default settings"
         steps.append(f"Learner: {find_learner(recipe.learner).title}, with {chosen}.")
     if model.kriging is not None:
-        kinds = dict(zip(TREND_LEARNERS, ("Ordinary kriging", "Kriging about a linear trend"), strict=True))
-        kind = kinds.get(recipe.learner, "Kriging of the learner's held-out residuals")
+        kind = "Ordinary kriging" if recipe.learner == "mean" else "Kriging about a linear trend"
+        kind = kind if model.predictor is None else "Kriging of the learner's held-out residuals"
         steps.append(f"{kind}. Whatever was not fixed in the variogram is fitted by restricted maximum likelihood.")
     steps.append("Intervals are calibrated on the errors at training samples that were each predicted from the others.")
     return steps
