@@ -59,8 +59,16 @@ def mapping_inputs(
         *(shared.COVARIATE_OPTIONS if covariates else ()),
         *(*shared.LOCATION, shared.GROUP_FIELD, *shared.VALIDATION_OPTIONS, *shared.GRID_OPTIONS),
         *(shared.CONFIDENCE, shared.THRESHOLD),
-        *(each.parameter for each in maps.PROPERTY_MAPS.values()),
-        *(OUTPUT_REPORT, OUTPUT_POINTS, OUTPUT_SCORES, maps.OUTPUT_MODEL, *outputs, *SCORE_RESULTS, SAMPLES_USED),
+        *(
+            maps.OUTPUT,
+            maps.OUTPUT_UNCERTAINTY,
+            OUTPUT_REPORT,
+            OUTPUT_POINTS,
+            OUTPUT_SCORES,
+            maps.OUTPUT_MODEL,
+            *outputs,
+        ),
+        *(maps.OUTPUT_EXCEEDANCE, maps.OUTPUT_APPLICABILITY, maps.OUTPUT_MEDIAN, *SCORE_RESULTS, SAMPLES_USED),
     )
 
 

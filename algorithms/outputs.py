@@ -14,6 +14,7 @@ from qgis.core import (
     QgsProcessingParameterRasterDestination,
 )
 
+from ..core.raster.writing import driver_for
 from .parameters import Parameter, translate
 from .run import Run
 from .table_output import check_format
@@ -51,7 +52,9 @@ class RasterOutput(_Destination):
         return QgsProcessingParameterRasterDestination(self.name)
 
     def read(self, run: Run) -> str:
-        return self._returned(run, run.algorithm.parameterAsOutputLayer(run.parameters, self.name, run.context))
+        path = run.algorithm.parameterAsOutputLayer(run.parameters, self.name, run.context)
+        driver_for(path)  # refuses before the work, and not after
+        return self._returned(run, path)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -118,16 +118,18 @@ class Run:
 
     def style_rasters(self) -> None:
         """Give each written raster a style file, and have it load with that style."""
-        for file, title, style in self._rasters:
-            self.present(str(file.path), title, style.saved_beside(file.path))
+        for order, (file, title, style) in enumerate(self._rasters):
+            self.present(str(file.path), title, style.saved_beside(file.path), height=-1 - order)
 
-    def present(self, destination: str, title: str, style: Style | None = None) -> None:
-        """Name and style an output, if QGIS is going to load it."""
+    def present(self, destination: str, title: str, style: Style | None = None, height: int = 0) -> None:
+        """Name and style an output, if QGIS is going to load it. From QGIS 3.32, higher ones go on top."""
         if self.context.willLoadLayerOnCompletion(destination):
             details = self.context.layerToLoadOnCompletionDetails(destination)
             definition = self.algorithm.parameterDefinition(details.outputName)
             if title and (not details.name or (definition and details.name == definition.description())):
                 details.name = title
+            if height and hasattr(details, "layerSortKey"):
+                details.layerSortKey = height
             if style is not None:
                 apply_when_loaded(details, style)
 

@@ -209,7 +209,7 @@ def read_located(run: Run, source: Source = INPUT, fields: Sequence[str] | None 
     if x or y:
         return table.located(x, y, crs or table.crs)
     if table.xy is None and (crs != "" or len(run.get(COVARIATES) or ())):
-        table = read_table(run, source.name)
+        table = table if table.origin is None else read_table(run, source.name)  # a file is read whole anyway
         if found := table.coordinate_fields(degrees=not crs or is_geographic(crs)) or table.coordinate_fields(False):
             job.log(f"'{table.name}' is placed by its fields '{found[0]}' and '{found[1]}'.")
             return table.located(*found, crs)
@@ -234,7 +234,7 @@ def read_survey(run: Run, target: TargetSettings | None = None, bands: Sequence[
     table = read_located(run, INPUT, None if everything else needed)
     has_own_split = target.group_field or run.get(FOLD_FIELD) or run.get(VALIDATION_INPUT)
     if table.xy is None and not has_own_split and run.get(VALIDATION) == "auto":
-        table = read_located(run)
+        table = table if table.origin is None else read_located(run)
         target = replace(target, group_field=profile_field(table, target.fields))
     bands = run.get(COVARIATES) or () if bands is None else bands
     covariates = CovariateSettings(bands, fields, run.get(CATEGORICAL) or (), run.get(CONTINUOUS) or ())

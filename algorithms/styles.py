@@ -82,6 +82,8 @@ class Ramp(_RasterStyle):
         else:
             values = Stack.of([open_written(path)[self.band - 1]]).preview(300)[0]
             low, high = stretch(values, centred=self.name == "diverging")
+            digits = 2 - int(np.floor(np.log10(high - low)))  # the legend shows every digit that it is given
+            low, high = round(low, digits), round(high, digits)
         colours = [QColor(colour) for colour in RAMPS[self.name]]
         shares = np.linspace(0, 1, len(colours)).tolist()
         stops = [QgsGradientStop(share, colour) for share, colour in zip(shares[1:-1], colours[1:-1], strict=True)]

@@ -2,8 +2,8 @@
 
 import contextvars
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,8 +58,10 @@ def staged(path: str | Path) -> Path:
         raise InputError(f"The output '{final}' exists and is read-only. Choose another name.")
     if final.parent not in folders:
         try:
-            final.parent.mkdir(parents=True, exist_ok=True)
-            folders[final.parent] = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=final.parent))
+            # Not mkdtemp: on Windows, files would keep its owner-only permissions when they are moved out.
+            staging = final.parent / f"{STAGING_PREFIX}{secrets.token_hex(4)}"
+            staging.mkdir(parents=True)
+            folders[final.parent] = staging
         except OSError as error:
             raise InputError(f"Cannot write '{final.name}' in '{final.parent}': {error.strerror}.") from error
     return folders[final.parent] / final.name

@@ -342,6 +342,18 @@ def test_a_raster_opens_styled_and_a_vector_layers_style_is_kept(run, zinc, tmp_
     ends = layer.renderer().classificationMin(), layer.renderer().classificationMax()
     assert layer.renderer().type() == "singlebandpseudocolor"
     np.testing.assert_allclose(
-        ends, np.nanpercentile(only(read_raster(results["OUTPUT"])), [2, 98]), rtol=1e-4, atol=1e-6
+        ends, np.nanpercentile(only(read_raster(results["OUTPUT"])), [2, 98]), atol=0.005 * (ends[1] - ends[0])
     )
     assert (tmp_path / "sd.qml").read_text() == "<qgis>of sd.gpkg</qgis>"
+
+
+def test_a_raster_never_replaces_a_geopackage_of_layers(run, zinc, make_points, scatter, read_layer):
+    survey = make_points("survey", scatter, v=scatter[:, 0])
+    with pytest.raises(QgsProcessingException, match="holds other layers"):
+        run("regressionkriging", **zinc, OUTPUT=survey)
+    assert len(read_layer(survey)["v"]) == 60
+
+
+def test_the_field_that_a_dialog_starts_on_is_not_mapped(run, zinc):
+    with pytest.raises(QgsProcessingException, match="only numbers the rows"):
+        run("regressionkriging", **zinc | {"TARGET": "fid"})

@@ -1,5 +1,7 @@
 """Kriging, forest kriging and saved models."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -31,6 +33,12 @@ read <- function(name, k) as.data.frame(matrix(readBin(file.path(folder, name), 
 samples <- read("samples.bin", 3); cells <- read("cells.bin", 2); model <- vgm(4, "Exp", 800, 0.5)
 seconds <- system.time(k <- krige(V3 ~ 1, ~V1 + V2, samples, cells, model, nmax = 32, debug.level = 0))[["elapsed"]]
 writeBin(c(k$var1.pred, k$var1.var), file.path(folder, "gstat.bin")); cat(seconds)"""
+
+LOAD = """import os, sys, time, qgis.core, qgis.testing
+qgis.testing.start_app(cleanup=False); sys.path.append(qgis.core.QgsApplication.pkgDataPath() + "/python/plugins")
+from processing.core.Processing import Processing; Processing.initialize(); start = time.perf_counter()
+import soilmap; plugin = soilmap.classFactory(None); plugin.initProcessing()
+print(time.perf_counter() - start, flush=True); os._exit(0)"""
 
 
 def _samples(survey: MadeSurvey) -> Samples:
@@ -106,6 +114,24 @@ def forest_kriging(bench: Bench) -> list[Outcome]:
     return [Outcome(title, ours, "scikit-learn's forest alone", seconds, 2, f"r = {agreement:.2f}")]
 
 
+def two_threads(bench: Bench) -> list[Outcome]:
+    survey = make_survey(bench, 1000, bench.side(2_000_000), 8)
+    model, seconds = fit(FOREST_KRIGING, _samples(survey)), {}
+    for threads in (2, 1, 2):  # the first run compiles
+        with job.running(job.Job(threads)):
+            seconds[threads] = timed(lambda: _write(model, survey.stack(), bench.folder, "prediction", "uncertainty"))[
+                0
+            ]
+    return [
+        Outcome("Forest kriging with uncertainty, 2M cells, on two threads", seconds[2], "one thread", seconds[1], 1.7)
+    ]
+
+
+def plugin_load(bench: Bench) -> list[Outcome]:
+    runs = [subprocess.run([sys.executable, "-c", LOAD], capture_output=True, text=True, check=True) for _ in range(3)]
+    return [Outcome("Loading the plugin", min(float(run.stdout.split()[-1]) for run in runs), "time allowed", 0.2, 1)]
+
+
 def meuse_command(bench: Bench) -> list[Outcome]:
     whole_command("randomforestkriging", demo.parameters(bench.folder))
     seconds = whole_command("randomforestkriging", demo.parameters(bench.folder))[0]
@@ -176,7 +202,7 @@ def _variogram(bench: Bench) -> Setup:
     return Setup(f"{len(survey.xy):,} samples", parameters, core)
 
 
-RACES = (against_pykrige, against_gstat, forest_kriging, meuse_command)
+RACES = (against_pykrige, against_gstat, forest_kriging, two_threads, meuse_command, plugin_load)
 TIMINGS = (
     Timing("kriging", _mapping(ORDINARY_KRIGING, 0)),
     Timing("regressionkriging", _mapping(REGRESSION_KRIGING, 8)),

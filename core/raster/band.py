@@ -1,6 +1,5 @@
 """One band of a raster file, and what is known about it."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -136,9 +135,7 @@ def open_bands(path: str | Path, layer: str | None = None, crs: str | None = Non
     `crs` overrides the file's own. An alpha band is a mask, and is left out.
     """
     layer = layer or Path(path).stem
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # GDAL's notice about exceptions: `checked` copes either way
-        dataset = open_dataset(str(path), layer)
+    dataset = open_dataset(str(path), layer)
     crs = crs or dataset.GetProjection()
     if not crs:
         raise InputError(f"The raster '{layer}' has no CRS. Assign one in its layer properties, or in the file.")

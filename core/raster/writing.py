@@ -57,7 +57,7 @@ class Writer:
         self._dtype, self._nodata = file.storage()
         self._failure = f"'{Path(file.path).name}' could not be written (is the disk full?)"
         self._final = files.staged(file.path)
-        self._driver = _driver_for(file)
+        self._driver = driver_for(file.path, file.cloud_optimised)
         self._path = self._final if self._driver == "GTiff" else self._final.with_name(f"{self._final.name}.tiles.tif")
         self._compression = ["COMPRESS=DEFLATE", "BIGTIFF=IF_SAFER", f"NUM_THREADS={job.threads()}"]
         # Level 1 is several times quicker than the default, and on floats the files differ by a few per cent.
@@ -148,17 +148,22 @@ def _keep_going(*_: object) -> int:
     return int(not job.is_cancelled())
 
 
-def _driver_for(file: RasterFile) -> str:
-    gdal, suffix = osgeo.gdal, Path(file.path).suffix.lower()
+def driver_for(path: str | Path, cloud_optimised: bool = False) -> str:
+    """GDAL's name for the format of an output, if it can be written there without loss."""
+    gdal, suffix = osgeo.gdal, Path(path).suffix.lower()
+    if suffix == ".gpkg" and Path(path).is_file() and gdal.IdentifyDriverEx(str(path), gdal.OF_VECTOR):
+        held = checked(lambda: gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_RASTER), f"'{path}' cannot be replaced")
+        if held and (held.GetLayerCount() or held.GetSubDatasets()):
+            raise InputError(f"'{Path(path).name}' holds other layers, which a raster would replace. Use a .tif.")
     if suffix in GEOTIFF:
-        return "COG" if file.cloud_optimised else "GTiff"
+        return "COG" if cloud_optimised else "GTiff"
     lossy = suffix in (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".pdf", ".jp2", ".vrt", ".mbtiles")
     for driver in () if lossy else map(gdal.GetDriver, range(gdal.GetDriverCount())):
         about = driver.GetMetadata() or {}
         writes = about.get("DCAP_RASTER") and (about.get("DCAP_CREATECOPY") or about.get("DCAP_CREATE"))
         if writes and suffix[1:] in about.get("DMD_EXTENSIONS", "").split():
             return str(driver.ShortName)
-    raise InputError(f"'{Path(file.path).name}': a {suffix} file cannot hold this raster's values. Use .tif.")
+    raise InputError(f"'{Path(path).name}': a {suffix} file cannot hold this raster's values. Use .tif.")
 
 
 def write_raster(file: RasterFile, grid: Grid, values: Array | Sequence[Array]) -> None:

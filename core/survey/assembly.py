@@ -156,6 +156,8 @@ def assemble(
             f"and {MOST_VALUES:,} rows times covariates."
         )
     targets = tuple(table.find(name) for name in target.fields)
+    if "fid" in targets:  # a dialog starts on a layer's first field
+        raise InputError(f"'fid' only numbers the rows of '{table.name}'. Choose the field that was measured.")
     values, censored = _read_targets(table, targets, target, accounting)
     bands, fields, classes = classify_covariates(table, covariates, accounting)
     if own := set(fields) & set(targets):
