@@ -172,3 +172,15 @@ def test_115000_samples_need_no_matrix_of_all_pairs():
     assert np.sqrt(np.mean((mean - np.sin((xy[:500, 0] + 7) / 3000)) ** 2)) < 0.1
     with pytest.raises(InputError, match="NEIGHBOURS"):
         fit_kriging(xy, values, KrigingSettings(neighbours=0))
+
+
+@pytest.mark.parametrize("length", [30, 500, 5000])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_far_field_of_a_patch_gives_what_single_sites_get(shape, length):
+    xy, values = survey(count=400)
+    nugget = 0 if shape in ("spherical", "exponential") else 0.01
+    kriging = fit_kriging(xy, values, KrigingSettings(shape, nugget, 1, length, angle=20, ratio=0.7))
+    sites = ORIGIN + np.stack(np.meshgrid(*[np.linspace(900, 1300, 128)] * 2), axis=-1).reshape(-1, 2)
+    together, alone = np.array(kriging.predict(sites))[:, ::37], kriging.predict(sites[::37])
+    np.testing.assert_allclose(together[0], alone[0], atol=1e-6)
+    np.testing.assert_allclose(together[1], alone[1], rtol=5e-5)

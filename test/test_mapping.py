@@ -70,7 +70,7 @@ def test_meuse_gives_every_output_and_the_saved_model_repeats_the_map(
     assert np.sqrt(np.mean(np.square(points["residual"]))) == pytest.approx(results["RMSE"])
     assert "Mean of the samples" in read_layer(results["OUTPUT_SCORES"])["model"]
     report = Path(results["OUTPUT_REPORT"]).read_text()
-    assert "The median" in report and "http" not in report.replace("http-equiv", "") and str(meuse) not in report
+    assert "The median" in report and "://" not in report and str(meuse) not in report
     assert json.loads(gdal.Open(results["OUTPUT"]).GetMetadataItem("SOILMAP_SETTINGS"))["TRANSFORM"] == "log"
 
     again = run(

@@ -3,6 +3,7 @@
 Everything is in units of the sill, and in coordinates where distance is h.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +12,12 @@ from .. import job
 from ..arrays import Floats, Integers
 from ..errors import InputError
 from ..libraries import scipy
+from .far_field import TERMS, FarField
 from .variogram import Variogram
 
-BLOCK_ELEMENTS = 2**16
-PANEL = 128
+BLOCK_ELEMENTS = 2**17
+PANEL = 96
+FEWEST_IN_PATCH = 2000
 TREND_BLOCK = 300
 
 
@@ -53,8 +56,9 @@ class GlobalSolver:
         self.variogram, self.columns = variogram, columns
         self.factor = _factor(variogram, points)
         self.dual = scipy.linalg.cho_solve((self.factor, True), columns)
-        # With sites as (x, y, x^2 + y^2, 1), one matrix product gives all squared distances.
-        self.lifted = np.vstack([-2 * points.T, np.ones(len(points)), (points**2).sum(axis=1)])
+        self.points = points
+        # The far field's error is multiplied by the dual weights, which grow as the system nears singularity.
+        self.tolerance = 3e-7 / max(np.abs(self.dual[:, -1]).max() / (columns[:, -1].std() or 1), 1)
 
     @cached_property
     def whitening(self) -> Floats:
@@ -62,10 +66,14 @@ class GlobalSolver:
         return scipy.linalg.lapack.dtrtri(self.factor.T, lower=0)[0].T
 
     @cached_property
-    def _single(self) -> tuple[Floats, float]:
-        """The whitening in float32, and the least variance that this gives to a part in 100,000 or so."""
-        single = np.where(np.abs(self.whitening) < 1e-15, 0, self.whitening).astype(np.float32)  # no slow denormals
-        return single, max(0.02, 4e-3 * float(np.abs(single).max()))
+    def _norm(self) -> "_Norm":
+        return _Norm(self.whitening)
+
+    def _correlations(self, sites: Floats, points: Floats) -> Floats:
+        """(points, sites). With x^2 + y^2 and 1 as further coordinates, one product gives all squared distances."""
+        left = np.column_stack([-2 * points, np.ones(len(points)), (points**2).sum(axis=1)])
+        squared = left @ np.vstack([sites.T, sites[:, 0] ** 2 + sites[:, 1] ** 2, np.ones(len(sites))])
+        return self.variogram.correlation(np.sqrt(np.abs(squared, out=squared), out=squared))
 
     def solve(self, sites: Floats, variance: bool) -> tuple[Floats, Floats]:
         """(n, q) weighted sums of the columns, and the share of the sill that the samples leave unexplained.
@@ -73,21 +81,42 @@ class GlobalSolver:
         Without `variance`, only the last column is filled.
         """
         share, wanted = self.variogram.structured_share, slice(None) if variance else slice(-1, None)
-        lifted = np.column_stack([sites, (sites**2).sum(axis=1), np.ones(len(sites))])
-        dual = np.ascontiguousarray(self.dual[:, wanted]) * share
         weighted, unexplained = np.zeros((len(sites), self.dual.shape[1])), np.ones(len(sites))
-        for block in job.blocks(len(sites), max(BLOCK_ELEMENTS // len(dual), 128)):
-            job.checkpoint()
-            squared = lifted[block] @ self.lifted
-            correlation = self.variogram.correlation(np.sqrt(np.abs(squared, out=squared), out=squared))
-            weighted[block, wanted] = correlation @ dual
-            if variance:
-                single, least = self._single
-                rest = 1 - share**2 * _squared_norms(correlation.astype(np.float32), single)
-                if (delicate := rest < least).any():
-                    rest[delicate] = 1 - share**2 * _squared_norms(correlation[delicate], self.whitening)
-                unexplained[block] = rest
+        for rows, field in self._patches(sites, np.arange(len(sites))):
+            points, dual, norm = self.points, self.dual[:, wanted] * share, None
+            if field is None:
+                norm = self._norm if variance else None
+            else:
+                points, dual = points[field.near], np.vstack([dual[field.near], field.coefficients.T @ dual])
+                if variance:
+                    white = np.hstack([self.whitening[:, field.near], self.whitening @ field.coefficients])
+                    norm = _Norm(np.flip(np.linalg.qr(white[:, ::-1], mode="r")))  # flipped, R is lower triangular
+            for block in job.blocks(len(rows), max(BLOCK_ELEMENTS // len(dual), 128)):
+                job.checkpoint()
+                chosen = sites[rows[block]]
+                terms = self._correlations(chosen, points)
+                if field is not None:
+                    terms, exact = np.empty((len(dual), len(chosen))), terms
+                    terms[: len(points)] = exact
+                    field.terms(chosen, terms[len(points) :])
+                weighted[rows[block], wanted] = (dual.T @ terms).T
+                if norm is not None:
+                    unexplained[rows[block]] = norm.unexplained(terms, share)
         return weighted, unexplained
+
+    def _patches(self, sites: Floats, rows: Integers) -> Iterator[tuple[Integers, FarField | None]]:
+        """Halve the sites until a far field pays, or until they are too few to be worth one."""
+        count, chosen = len(self.points), sites[rows]
+        if len(rows) < FEWEST_IN_PATCH or count < 2 * TERMS:
+            yield rows, None
+            return
+        field = FarField.over(chosen, self.points, lambda at: self._correlations(at, self.points).T, self.tolerance)
+        if field.near.sum() > TERMS + count // 20 and len(rows) >= 2 * FEWEST_IN_PATCH:
+            order = rows[np.argsort(chosen[:, np.argmax(field.half)], kind="stable")]
+            for half in np.array_split(order, 2):
+                yield from self._patches(sites, half)
+        else:
+            yield rows, field if field.near.sum() + TERMS < 0.7 * count else None
 
     def leave_groups_out(self, groups: Integers, trend_covariance: Floats) -> tuple[Floats, Floats]:
         """Each sample's error and relative variance without its group, from one inverse (Dubrule 1983)."""
@@ -111,10 +140,25 @@ class GlobalSolver:
         return errors, variance
 
 
-def _squared_norms(rows: Floats, lower: Floats) -> Floats:
-    """|lower @ row|^2 for each row, in panels that skip the zeros. BLAS's triangular product would hold the GIL."""
-    total = np.zeros(len(rows))
+class _Norm:
+    """|lower @ terms|^2 for each site: in float32, and again in float64 where that leaves too few digits."""
+
+    def __init__(self, lower: Floats) -> None:
+        self.double = np.ascontiguousarray(lower)
+        self.single = np.where(np.abs(self.double) < 1e-15, 0, self.double).astype(np.float32)  # no slow denormals
+        self.least = max(0.02, 4e-3 * float(np.abs(self.single).max()))
+
+    def unexplained(self, terms: Floats, share: float) -> Floats:
+        rest = 1 - share**2 * _squared_norms(self.single, terms.astype(np.float32))
+        if (delicate := rest < self.least).any():
+            rest[delicate] = 1 - share**2 * _squared_norms(self.double, terms[:, delicate])
+        return rest
+
+
+def _squared_norms(lower: Floats, columns: Floats) -> Floats:
+    """In panels that skip the zeros. BLAS's own triangular product would hold the GIL."""
+    total = np.zeros(columns.shape[1])
     for panel in job.blocks(len(lower), max(PANEL, len(lower) // 8)):
-        white = rows[:, : panel.stop] @ lower[panel, : panel.stop].T
-        total += np.einsum("ij,ij->i", white, white)
+        white = lower[panel, : panel.stop] @ columns[: panel.stop]
+        total += np.einsum("ij,ij->j", white, white)
     return total
