@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from ...core.data import Samples, Sites
+from ...core.data import Sites
 from ...core.model.area_means import area_means
 from ...core.model.fit import Model, fit
-from ...core.model.mapping import map_model, produce_at
+from ...core.model.mapping import produce_at
 from ...core.model.products import Request
 from ...core.model.recipe import AUTOMATIC, FOREST_KRIGING
 from ...core.model.storage import SavedModel, save_model
-from ...core.raster import Frame, Outline, RasterFile
+from ...core.raster import Frame, Outline
 from ...tools.boxes import write_boxes
-from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, run_peer, timed
+from ..core_calls import parameters_of, samples_of, write_map
+from ..harness import CRS, Bench, Outcome, Setup, Timing, make_survey, run_peer, timed
 
 # It prints the seconds that the prediction takes, in blocks that keep ranger's table of every tree's answer small.
 RANGER = """
@@ -26,14 +27,10 @@ writeBin(unlist(found, use.names = FALSE), arguments[3]); cat(seconds[["elapsed"
 """
 
 
-def _samples(survey: MadeSurvey) -> Samples:
-    return Samples.of(Sites(survey.xy, survey.covariates), survey.columns["target"])
-
-
 def mapping_against_ranger(bench: Bench) -> list[Outcome]:
     side = bench.side(1_000_000)
     survey = make_survey(bench, 1000, side, 15)
-    model, values = fit(AUTOMATIC, _samples(survey)), survey.stack().read().reshape(15, -1)
+    model, values = fit(AUTOMATIC, samples_of(survey)), survey.stack().read().reshape(15, -1)
     xy = survey.grid.centres(*np.indices((side, side)).reshape(2, -1))
     cells = Sites(xy, dict(zip(survey.covariates, values, strict=True)))
     produce_at(model, cells.take(slice(20_000)), Request())
@@ -53,21 +50,18 @@ def mapping_against_ranger(bench: Bench) -> list[Outcome]:
 
 def _automap(bench: Bench) -> Setup:
     count, side = round(100 * bench.scale**0.5), bench.side(40_000)
-    survey, output = make_survey(bench, count, side, 8), bench.folder / "map.tif"
-    parameters = {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters, "VALIDATION": "none"}
-
-    def core() -> object:
-        model = fit(AUTOMATIC, _samples(survey))
-        files = {"prediction": RasterFile(output, ["target"])}
-        return map_model(model, Frame.around(survey.xy, CRS), survey.stack(), files, Request())
-
-    return Setup(f"{count} samples, {side**2:,} cells", parameters | {"OUTPUT": str(output)}, core)
+    survey = make_survey(bench, count, side, 8)
+    return Setup(
+        f"{count} samples, {side**2:,} cells",
+        parameters_of(survey) | {"VALIDATION": "none", "OUTPUT": str(bench.folder / "map.tif")},
+        lambda: write_map(bench, survey, fit(AUTOMATIC, samples_of(survey))),
+    )
 
 
 def _areameans(bench: Bench) -> Setup:
     across = round(4 * bench.scale**0.5)
     survey = make_survey(bench, 200, 50 * across, 5)
-    model: Model = fit(FOREST_KRIGING, _samples(survey))
+    model: Model = fit(FOREST_KRIGING, samples_of(survey))
     frame, path = Frame.around(survey.xy, CRS), bench.folder / "model.soilmodel"
     save_model(SavedModel(model, frame, ("target",)), path)
     corners = np.array(survey.grid.bounds[:2]) + 500 * np.indices((across, across)).reshape(2, -1).T

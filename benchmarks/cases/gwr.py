@@ -1,19 +1,20 @@
-"""GWR against mgwr and SAGA, its memory, and the timings of the GWR, texture and exploration algorithms."""
+"""GWR against mgwr and SAGA, its memory, and the timings of the GWR algorithms."""
 
 import tracemalloc
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from ...core import job
 from ...core.arrays import Floats
 from ...core.libraries import mgwr
+from ...core.model.hybrid import hybrid_recipe
+from ...core.model.recipe import Recipe
 from ...core.raster import RasterFile, Stack, Tile, map_tiles, open_bands
 from ...core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from ...core.spatial.gwr_statistics import gwr_statistics
-from ..harness import Bench, Outcome, Setup, Timing, make_survey, run_peer, timed
+from ..core_calls import validated_map
+from ..harness import Bench, Outcome, Timing, make_survey, run_peer, timed
 
 
 def _drifting(bench: Bench, count: int) -> tuple[Floats, Floats, Floats]:
@@ -91,45 +92,15 @@ def map_race(bench: Bench) -> list[Outcome]:
     return [Outcome(title, ours, "SAGA", theirs, 10, f"RMS gap {gap:.1g} of the target's deviation")]
 
 
-def _timing(algorithm: str, samples: int, cells: int, parameters: Callable[[Any], dict[str, Any]]) -> Timing:
-    def prepare(bench: Bench) -> Setup:
-        survey = make_survey(bench, samples, bench.side(cells), 3)
-        return Setup(
-            f"{samples:,} samples, {survey.grid.cells:,} cells",
-            parameters(survey) | {"OUTPUT": str(bench.folder / "map.tif")},
-        )
-
-    return Timing(algorithm, prepare)
+def _timing(algorithm: str, recipe: Recipe, samples: int) -> Timing:
+    return Timing(algorithm, lambda bench: validated_map(bench, recipe, samples, 100_000, 3))
 
 
-def _table_timing(algorithm: str, rows: int, report: bool, **parameters: Any) -> Timing:
-    def prepare(bench: Bench) -> Setup:
-        survey = make_survey(bench, round(rows * bench.scale), 200, 3)
-        outputs = {"OUTPUT": str(bench.folder / "rows.gpkg")}
-        outputs |= {"OUTPUT_REPORT": str(bench.folder / "report.html")} if report else {}
-        return Setup(f"{len(survey.xy):,} rows", {"INPUT": survey.points, **parameters, **outputs})
-
-    return Timing(algorithm, prepare)
-
-
-def _of_target(survey: Any) -> dict[str, Any]:
-    return {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters}
-
-
-def _of_texture(survey: Any) -> dict[str, Any]:
-    return {"INPUT": survey.points, "COVARIATES": survey.rasters} | {part.upper(): part for part in PARTS}
-
-
-PARTS = ["sand", "silt", "clay"]
+WINDOW = asdict(GwrSettings())
 
 RACES = (fixed_search, adaptive_search, map_race)
 TIMINGS = (
-    _timing("gwr", 300, 100_000, _of_target),
-    _timing("mgwr", 150, 100_000, _of_target),
-    _timing("gwrxgboost", 150, 100_000, _of_target),
-    _timing("soiltexture", 100, 50_000, _of_texture),
-    _timing("closure", 10, 1_000_000, lambda survey: {"PARTS": survey.rasters}),
-    _table_timing("closurefields", 2_000, False, FIELDS=PARTS),
-    _table_timing("moransi", 1_000, True, FIELDS=PARTS),
-    _table_timing("exploresamples", 1_000, True, TARGET="target"),
+    _timing("gwr", Recipe("gwr", WINDOW), 300),
+    _timing("mgwr", Recipe("mgwr", WINDOW), 150),
+    _timing("gwrxgboost", hybrid_recipe(WINDOW, {}, None), 150),
 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core import job
 from ...core.arrays import Floats
+from ...core.explain.explanation import Explanation
 from ...core.explain.shapley import exact_explainer
 from ...core.learners.base import Predictor, Training
 from ...core.learners.boosting import Boosted, MedianOfTrees
@@ -17,6 +18,11 @@ from ...core.learners.network import Network
 from ...core.learners.scaling import Scaling, standardised
 from ...core.learners.trees import Forest, Trees
 from ...core.libraries import Library, sklearn, xgboost
+from ...core.model.fit import fit
+from ...core.model.recipe import Recipe
+from ...core.report.explanation import explanation_report
+from ...core.validation.crossvalidation import evaluate
+from ..core_calls import default_folds, parameters_of, samples_of, validated_map, write_map
 from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
 
 BLOCK = 16_384
@@ -161,18 +167,21 @@ def tree_shap(bench: Bench) -> list[Outcome]:
 
 
 def _machine_learning(bench: Bench) -> Setup:
-    side = bench.side(250_000)
-    survey = make_survey(bench, 300, side, 10)
-    parameters = {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters, "LEARNER": "xgboost"}
-    return Setup(f"XGBoost, 300 samples, {side**2:,} cells", {**parameters, "OUTPUT": str(bench.folder / "map.tif")})
+    return validated_map(bench, Recipe("xgboost"), 300, 250_000, 10, LEARNER="xgboost")
 
 
 def _explain(bench: Bench) -> Setup:
-    side = bench.side(10_000)
-    survey = make_survey(bench, 300, side, 10)
-    parameters = {"INPUT": survey.points, "TARGET": "target", "COVARIATES": survey.rasters}
+    survey = make_survey(bench, 300, bench.side(10_000), 10)
+    recipe, samples = Recipe("random_forest"), samples_of(survey)
     outputs = {"OUTPUT": str(bench.folder / "shap.tif"), "OUTPUT_REPORT": str(bench.folder / "shap.html")}
-    return Setup(f"Random forest, 300 samples, {side**2:,} cells", {**parameters, **outputs})
+
+    def core() -> object:
+        explanation = Explanation.of(fit(recipe, samples))
+        evaluation = evaluate(recipe, samples, default_folds(samples), explain=True)
+        explanation_report(explanation, "target", evaluation).save(outputs["OUTPUT_REPORT"])
+        return write_map(bench, survey, explanation, "contributions")
+
+    return Setup(f"Random forest, 300 samples, {survey.grid.cells:,} cells", parameters_of(survey) | outputs, core)
 
 
 RACES = [forest, other_learners, tree_shap]

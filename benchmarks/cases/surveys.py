@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from ...core.raster import Stack
+from ...core.raster import RasterFile, Stack
+from ...core.survey.depth_slices import Slices, map_slices, study_slices
 from ...core.survey.horizons import GLOBAL_SOIL_MAP, find_horizons, parse_depths
+from ...core.survey.placement import GridSettings
 from ...core.survey.sampling_plan import plan_samples
 from ...core.survey.standard_depths import DepthRules, standard_depths
 from ...core.survey.zones import dissolve, make_zones
 from ...core.tables.reader import read_lab_file
 from ...core.tables.table import Table
+from ...core.validation.folds import FoldSettings
 from ...tools.fixtures import smooth_field, write_points
 from ..harness import CRS, Bench, Setup, Timing, make_survey
 
@@ -32,9 +35,10 @@ def _horizons(bench: Bench, profiles: int) -> tuple[Table, dict[str, object]]:
     thickness = random.integers(10, 50, (profiles, 5))
     bottom = np.cumsum(thickness, axis=1).ravel()
     clay = 25 + 5 * smooth_field(random, xy[:, 0], xy[:, 1], 1500) + bottom / 10 + random.normal(0, 2, len(xy))
-    table = Table("horizons", {"id": number, "top": bottom - thickness.ravel(), "bottom": bottom, "clay": clay})
-    path = write_points(bench.folder / "horizons.gpkg", xy + np.array([500_000, 5_000_000]), CRS, table.columns)
-    return table, {"INPUT": path, "GROUP_FIELD": "id"}
+    columns = {"id": number, "top": bottom - thickness.ravel(), "bottom": bottom, "clay": clay}
+    xy += np.array([500_000, 5_000_000])
+    path = write_points(bench.folder / "horizons.gpkg", xy, CRS, columns)
+    return Table("horizons", columns, xy, CRS), {"INPUT": path, "GROUP_FIELD": "id"}
 
 
 def _standard_depths(bench: Bench) -> Setup:
@@ -49,9 +53,16 @@ def _standard_depths(bench: Bench) -> Setup:
 
 
 def _depth_kriging(bench: Bench) -> Setup:
-    side, parameters = bench.side(40_000), _horizons(bench, 200)[1]
-    parameters |= {"TARGET": "clay", "DEPTHS": "0, 30, 60, 100", "CELL_SIZE": 10_000 / side}
-    return Setup(f"200 profiles, {side**2:,} cells, 3 depths", parameters | {"OUTPUT": str(bench.folder / "clay.tif")})
+    side, depths, output = bench.side(40_000), "0, 30, 60, 100", bench.folder / "clay.tif"
+    table, parameters = _horizons(bench, 200)
+    parameters |= {"TARGET": "clay", "DEPTHS": depths, "CELL_SIZE": 10_000 / side, "OUTPUT": str(output)}
+    slices, grid = Slices(parse_depths(depths), DepthRules(), 90), GridSettings(cell_size=10_000 / side)
+
+    def core() -> None:
+        study = study_slices(table, find_horizons(table, "id"), "clay", slices, grid, FoldSettings())
+        map_slices(study, {"prediction": RasterFile(output, ["top", "middle", "deep"])})
+
+    return Setup(f"200 profiles, {side**2:,} cells, 3 depths", parameters, core)
 
 
 def _area(bench: Bench) -> tuple[Stack, str, dict[str, object]]:

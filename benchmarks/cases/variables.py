@@ -2,46 +2,28 @@
 
 import numpy as np
 
-from ...core.data import Samples, Sites
+from ...core.data import Samples
 from ...core.learners.base import Training
 from ...core.model.candidates import USUAL_METHODS, make_candidates
 from ...core.model.classifier import fit_classifier
-from ...core.model.mapping import map_model
-from ...core.model.products import Mappable, Request
 from ...core.model.ranking import rank_covariates
 from ...core.model.recipe import Recipe
 from ...core.model.relieff import relieff
 from ...core.model.selection import METHODS
 from ...core.model.spatial_variables import AUTOCORRELATION, REGIONALIZATION
 from ...core.model.variable_maps import fit_variable_maps
-from ...core.raster import Frame, RasterFile, open_bands
+from ...core.raster import open_bands
 from ...core.tables.table import Table
 from ...core.validation.assessment import assess
 from ...core.validation.comparison import Comparison, compare
-from ...core.validation.folds import FoldSettings, make_folds
-from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
+from ..core_calls import default_folds, parameters_of, samples_of, write_map
+from ..harness import CRS, Bench, Outcome, Setup, Timing, make_survey, timed
 
 COMPARISON_LIMIT = 30.0  # seconds
 
 
-def _samples(survey: MadeSurvey, target: str = "target") -> Samples:
-    return Samples.of(Sites(survey.xy, survey.covariates), survey.columns[target])
-
-
-def _parameters(survey: MadeSurvey, target: str = "target") -> dict[str, object]:
-    return {"INPUT": survey.points, "TARGET": target, "COVARIATES": survey.rasters}
-
-
-def _map(bench: Bench, survey: MadeSurvey, model: Mappable, key: str) -> object:
-    product = model.products()[key]
-    file = RasterFile(bench.folder / "map.tif", product.bands, product.legend)
-    return map_model(model, Frame.around(survey.xy, CRS), survey.stack(), {key: file}, Request())
-
-
 def _compare(samples: Samples, methods: tuple[str, ...]) -> Comparison:
-    folds = make_folds(samples, FoldSettings())
-    assert folds is not None
-    return compare(make_candidates(Recipe(), methods), samples, folds)
+    return compare(make_candidates(Recipe(), methods), samples, default_folds(samples))
 
 
 def relieff_against_skrebate(bench: Bench) -> list[Outcome]:
@@ -62,7 +44,7 @@ def relieff_against_skrebate(bench: Bench) -> list[Outcome]:
 
 
 def six_models(bench: Bench) -> list[Outcome]:
-    samples = _samples(make_survey(bench, 300, 200, 10))
+    samples = samples_of(make_survey(bench, 300, 200, 10))
     _compare(samples.take(slice(20)), USUAL_METHODS[-2:])
     ours, comparison = timed(lambda: _compare(samples, USUAL_METHODS))
     if comparison.failures:
@@ -75,11 +57,11 @@ def six_models(bench: Bench) -> list[Outcome]:
 def _spatialvariables(bench: Bench) -> Setup:
     side = bench.side(500_000)
     survey = make_survey(bench, 300, side, 1)
-    samples, recipe = _samples(survey), Recipe(spatial_variables=AUTOCORRELATION + REGIONALIZATION)
+    samples, recipe = samples_of(survey), Recipe(spatial_variables=AUTOCORRELATION + REGIONALIZATION)
     return Setup(
         f"300 samples, {side**2:,} cells, 8 variables",
-        _parameters(survey) | {"OUTPUT": str(bench.folder / "map.tif")},
-        lambda: _map(bench, survey, fit_variable_maps(recipe, samples, samples.target)[0], "variables"),
+        parameters_of(survey) | {"OUTPUT": str(bench.folder / "map.tif")},
+        lambda: write_map(bench, survey, fit_variable_maps(recipe, samples, samples.target)[0], "variables"),
     )
 
 
@@ -87,8 +69,8 @@ def _rankcovariates(bench: Bench) -> Setup:
     survey = make_survey(bench, round(60 * bench.scale), 100, 6)
     return Setup(
         f"{len(survey.xy)} samples, 6 covariates, five methods",
-        _parameters(survey) | {"OUTPUT": str(bench.folder / "ranking.csv")},
-        lambda: rank_covariates(Recipe("random_forest", selection=tuple(METHODS)), _samples(survey), "target"),
+        parameters_of(survey) | {"OUTPUT": str(bench.folder / "ranking.csv")},
+        lambda: rank_covariates(Recipe("random_forest", selection=tuple(METHODS)), samples_of(survey), "target"),
     )
 
 
@@ -99,8 +81,8 @@ def _comparemodels(bench: Bench) -> Setup:
     )
     return Setup(
         f"{len(survey.xy)} samples, three methods",
-        _parameters(survey) | {"METHODS": list(methods), "OUTPUT_SCORES": str(bench.folder / "ranking.csv")},
-        lambda: _compare(_samples(survey), methods),
+        parameters_of(survey) | {"METHODS": list(methods), "OUTPUT_SCORES": str(bench.folder / "ranking.csv")},
+        lambda: _compare(samples_of(survey), methods),
     )
 
 
@@ -109,8 +91,10 @@ def _classify(bench: Bench) -> Setup:
     survey = make_survey(bench, 300, side, 8)
     return Setup(
         f"300 samples, {side**2:,} cells",
-        _parameters(survey, "kind") | {"VALIDATION": "none", "OUTPUT": str(bench.folder / "map.tif")},
-        lambda: _map(bench, survey, fit_classifier(Recipe("random_forest"), _samples(survey, "kind")), "classes"),
+        parameters_of(survey, "kind") | {"VALIDATION": "none", "OUTPUT": str(bench.folder / "map.tif")},
+        lambda: write_map(
+            bench, survey, fit_classifier(Recipe("random_forest"), samples_of(survey, "kind")), "classes"
+        ),
     )
 
 
