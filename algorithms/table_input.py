@@ -17,14 +17,14 @@ from qgis.core import (
     QgsProviderRegistry,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QUrl
 
 from ..core import job
 from ..core.arrays import Array
 from ..core.errors import InputError, listing
 from ..core.tables.reader import LabFile, ReadOptions, read_lab_file
 from ..core.tables.sheets import MOST_CELLS, SPREADSHEET_SUFFIXES, TEXT_SUFFIXES
-from ..core.tables.table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, find_field, matching_names
+from ..core.tables.table import Table, companion_names, find_field, matching_names
 from .conversions import wkt_of
 
 # A run may ask for one file several times.
@@ -96,6 +96,8 @@ def _plain_file(run: Any, name: str) -> tuple[Path, str] | None:
         return None
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
     path = Path(parts.get("path") or "")
+    if layer.providerType() == "delimitedtext":  # QGIS 3.22 decodes no usable path from it
+        path = Path(QUrl(layer.source()).toLocalFile())
     if path.suffix.lower() not in suffixes or not path.is_file():
         return None
     return path, parts.get("layerName") or ""
@@ -115,7 +117,7 @@ def _read_source(source: Any, wanted: list[str] | None) -> Table:
     names = fields.names()
     if wanted is not None:
         found = [find_field(field, names, name) for field in wanted]
-        beside = [field + suffix for field in found for suffix in (CENSORED_SUFFIX, REMARK_SUFFIX)]
+        beside = [other for field in found for other in companion_names(field)]
         beside.append("fid")  # an output keeps it as its key if it can
         names = list(dict.fromkeys(found + [other for field in beside for other in matching_names(field, names)]))
     if source.featureCount() * len(names) > MOST_CELLS:

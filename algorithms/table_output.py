@@ -22,7 +22,6 @@ from qgis.core import (
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingOutputLayerDefinition,
     QgsProviderRegistry,
-    QgsVectorLayer,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import QMetaType, QVariant
@@ -30,8 +29,10 @@ from qgis.PyQt.QtCore import QMetaType, QVariant
 from ..core import files, job
 from ..core.arrays import Array
 from ..core.errors import InputError
+from ..core.libraries import osgeo
+from ..core.raster.band import checked
 from ..core.tables.cells import looks_like_formula
-from ..core.tables.table import CENSORED_SUFFIX, Table, free_name, is_text
+from ..core.tables.table import CENSORED_SUFFIX, SHAPEFILE_NAME_BYTES, Table, cut_name, free_name, is_text
 from .table_input import features
 
 BATCH = 200  # features: few enough to be freed before the garbage collector comes to look at them
@@ -68,6 +69,8 @@ def write_table(
     inherited = [QgsField(field) for field in source.fields()] if source is not None else []
     fields = _fields(inherited + [_field(*item) for item in own.items()], [_field(*item) for item in extra.items()])
     _protect_names(fields, suffix, {**table.columns, **extra})
+    if suffix == ".shp":
+        _shorten_flagged(fields)
 
     keeps_geometry = source is not None and not table.relocated
     kind = QgsWkbTypes.Type.NoGeometry if table.xy is None else QgsWkbTypes.Type.Point
@@ -172,6 +175,19 @@ def _limits_as_text(columns: dict[str, Array]) -> dict[str, Array]:
     return columns
 
 
+def _shorten_flagged(fields: list[Any]) -> None:
+    """Leave room in a shapefile's names for the '_c' by which the flags of a layer's non-detects are found again."""
+    by_name = {field.name().lower(): field for field in fields}
+    taken, room = {cut_name(name) for name in by_name}, SHAPEFILE_NAME_BYTES - 2
+    for name, field in by_name.items():
+        if name + CENSORED_SUFFIX in by_name and len(name.encode()) > room:
+            short = cut_name(field.name(), room)
+            short = free_name(cut_name(short, room - 3) if short.lower() in taken else short, taken)
+            job.log(f"The field '{field.name()}' is '{short}' in the shapefile.")
+            field.setName(short)
+            by_name[name + CENSORED_SUFFIX].setName(cut_name(short + CENSORED_SUFFIX))
+
+
 def _field(name: str, column: Array) -> Any:
     modern = Qgis.QGIS_VERSION_INT >= 33800
     kinds = QMetaType.Type if modern else QVariant
@@ -268,5 +284,21 @@ def _originals(table: Table) -> Iterator[Any]:
 
 def _is_whole(uri: str, rows: int) -> bool:
     """Whether the layer reads back. A sink reports nothing when the disk fills as it closes."""
-    layer = QgsVectorLayer(uri, "", "ogr")
-    return not rows or (layer.isValid() and layer.featureCount() >= rows) or uri.lower().endswith(".csv")
+    file, _, layer_name = uri.partition("|layername=")
+    if file.lower().endswith(".csv"):  # what is left of its last line would pass for a row
+        with Path(file).open("rb") as lines:
+            ended = [line.endswith(b"\n") for line in lines]
+        return len(ended) > rows and ended[-1]
+    try:
+        return not rows or checked(lambda: _has_row(file, layer_name, rows - 1), "")
+    except InputError:
+        return False
+
+
+def _has_row(file: str, layer_name: str, row: int) -> bool:
+    """The row is read, since most formats keep their count in a header that outlives the loss of their end."""
+    dataset = osgeo.gdal.OpenEx(file, osgeo.gdal.OF_VECTOR)
+    layer = dataset and dataset.GetLayer(layer_name or 0)
+    if layer is None or (file.lower().endswith(".shp") and not layer.schema):  # it opens without a cut-off .dbf
+        return False
+    return not layer.SetNextByIndex(row) and layer.GetNextFeature() is not None

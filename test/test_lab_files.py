@@ -47,6 +47,8 @@ def same(found, expected):
         CLEAN.replace("C,Crop", ",,,\nid,use,clay,zinc\n# second page\nC,Crop"),
         CLEAN + "Mean,,18.6,3652\nTotal,,74.5,14609\n\nChecked by the laboratory\n",
         CLEAN.replace("\n", ",,\n").replace("id,use,clay", " ID ,Use,CLAY\u00a0"),
+        CLEAN.replace("\n", ",\n").replace("zinc,", "zinc"),
+        CLEAN.replace("640", "640,"),
         CLEAN.replace("12.5", "12.5 %").replace("22.25", "2.225e1"),
     ],
 )
@@ -75,6 +77,7 @@ def test_windows_1252(read):
         ("id;ph;lat\nA;5,5;53.571\nB;6,1;53.566\n", "'53.571' could be"),
         ("id;zinc\nA;1.022\nB;640\n", "'1.022' could be"),
         (CLEAN.replace("22.25", "22,25"), "line 3 has 5 cells"),
+        ("id,ph,zinc,note\nA,6.1,80,\nB,6,5,120,\nC,7,95,wet\n", "line 3 has 5 cells"),
         (CLEAN.replace("Forest", '"Forest'), "line 3: a quote"),
         (bytes(range(256)) * 20, "not text"),
     ],

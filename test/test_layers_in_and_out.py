@@ -78,6 +78,36 @@ def test_a_non_detect_survives_every_format(run, copy, lab, tmp_path, suffix):
         assert "'=1+1" in (tmp_path / "out.csv").read_text()
 
 
+@pytest.mark.parametrize("name", ["cd", "arsenic", "chromium", "Mg Concentration", "cádmium"])
+def test_a_layers_non_detects_survive_a_shapefiles_short_names(copy, make_points, read_layer, tmp_path, name):
+    fields = {name: np.array([0.5, 2]), f"{name}_censored": np.array([1, 0])}
+    copy(make_points("lab", np.eye(2), **fields), str(tmp_path / "out.shp"))
+    (short,) = (field for field, values in read_layer(copy.output).items() if values == [0.5, 2])
+    assert copy(copy.output, fields=[short]).numbers(short).censored.tolist() == [True, False]
+
+
+def test_a_measurement_named_like_cut_flags_is_not_flags(copy, make_points):
+    path = make_points("lab", np.eye(2), chromium=np.array([3, 4]), chromium_c=np.array([1, 7]))
+    assert not copy(path).numbers("chromium").censored.any()
+
+
+@pytest.mark.parametrize("short_by", [3, 300])
+@pytest.mark.parametrize("suffix", ["csv", "shp", "xlsx", "geojson", "fgb"])
+def test_a_disk_that_fills_on_the_last_bytes_spoils_no_earlier_result(run, tmp_path, suffix, short_by):
+    resource = pytest.importorskip("resource")
+    source, folder = tmp_path / "lab.csv", tmp_path / "results"
+    np.savetxt(source, np.random.default_rng(0).random((2000, 4)), delimiter=",", header="lon,lat,a,b", comments="")
+    run("importsamples", INPUT=str(source), OUTPUT=str(folder / f"out.{suffix}"))
+    before, limits = {path: path.read_bytes() for path in folder.iterdir()}, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (max(map(len, before.values())) - short_by, limits[1]))
+    try:
+        with pytest.raises(QgsProcessingException, match="disk may be full"):
+            run("importsamples", INPUT=str(source), OUTPUT=str(folder / f"out.{suffix}"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
 def test_import_places_points_and_reports(run, copy, lab, tmp_path):
     results = run("importsamples", INPUT=lab, OUTPUT="TEMPORARY_OUTPUT", OUTPUT_REPORT=str(tmp_path / "r.html"))
     assert (results["ROWS"], results["OUTPUT"].crs().authid()) == (3, "EPSG:4326")

@@ -20,6 +20,7 @@ SUMMARY = re.compile(
     r"(?:sum|summe|soma|mean|average|avg|m[eé]dia|mittelwert|moyenne|median|min|max|minimum|maximum|sd|std|stdev|"
     r"std\.? dev\.?|standard deviation|count|cv)[.:]?"
 )
+SPLIT_NUMBER = re.compile(r"(?:^|,)[<>-]?\d+,\d+,")
 LIMITS = re.compile(rf"{LIMIT_NAMES}s?:?|limitofdetection:?")
 
 
@@ -155,6 +156,8 @@ def _titles(name: str, sheet: Sheet, header: int, body: Integers) -> Array:
     spilled = body[(sheet.cells[body, width:] != "").any(axis=1)]
     if sheet.separator not in ("", ",") and len(spilled) and (sheet.lengths[body] == width + 1).all():
         return np.roll(titles, 1)  # R writes no title over its row names
+    if sheet.separator == "," and not len(spilled):
+        spilled = _split_numbers(sheet, body, width)
     if sheet.separator and len(spilled):
         raise InputError(
             f"'{name}', line {sheet.lines[spilled[0]]} has {sheet.lengths[spilled[0]]} cells, but the header on line "
@@ -166,6 +169,18 @@ def _titles(name: str, sheet: Sheet, header: int, body: Integers) -> Array:
             (titles == "") & (sheet.cells[body[:PROBED_ROWS]] != "").any(0), sheet.cells[header - 1], titles
         )
     return titles
+
+
+def _split_numbers(sheet: Sheet, body: Integers, width: int) -> Integers:
+    """The rows in which an unquoted decimal comma seems to have pushed values into a last field that was empty.
+
+    Where every row is too long, the program that wrote the file ends its lines with a separator.
+    """
+    long = body[sheet.lengths[body] > width]
+    if len(long) == len(body):
+        return long[:0]
+    long = long[sheet.cells[long, width - 1] != ""]
+    return long[[bool(SPLIT_NUMBER.search(",".join(row))) for row in sheet.cells[long]]]
 
 
 def _tidy(text: str) -> str:

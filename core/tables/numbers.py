@@ -139,13 +139,17 @@ def common_mark(columns: Iterable[TextColumn]) -> str:
     return MIXED if points and commas else "." if points else "," if commas else ""
 
 
-def nodata_codes(values: Floats) -> Flags:
-    """Where a code such as -9999 or -3.4e38 stands far from the column's real values."""
+def without_nodata_codes(values: Floats) -> tuple[Floats, list[str]]:
+    """NaN where a code such as -9999 or -3.4e38 stands far from the column's real values, and a remark if one does."""
     huge = np.abs(values) > 1e37
     coded = np.isin(np.round(np.where(huge, 0, values), 2), NODATA_CODES)
     if coded.any():
         coded &= values < 2 * np.min(values, where=np.isfinite(values) & ~coded & ~huge, initial=0)
-    return coded | huge
+    coded |= huge
+    if not coded.any():
+        return values, []
+    remark = f"{coded.sum():,} values of {values[coded][0]:g} are taken as a code for 'no value'"
+    return np.where(coded, np.nan, values), [remark]
 
 
 def to_numbers(column: TextColumn, values: Floats, limit: float = np.nan) -> tuple[Numbers, list[str]]:

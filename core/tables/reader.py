@@ -11,7 +11,7 @@ from ..arrays import Array, Floats
 from ..errors import listing
 from .cells import NO_LABEL, Kind, looks_like_formula, plain, read_cell, read_range
 from .layout import Layout, find_layout
-from .numbers import MIXED, TextColumn, common_mark, distinct, nodata_codes, to_numbers
+from .numbers import MIXED, TextColumn, common_mark, distinct, to_numbers, without_nodata_codes
 from .sheets import Sheet, read_sheet
 from .table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, free_name, is_code, name_key
 
@@ -134,13 +134,9 @@ class _Typer:
         return account
 
     def _add_numbers(self, account: FieldAccount, column: TextColumn, values: Floats, limit: float) -> None:
-        if (coded := nodata_codes(values)).any():
-            account.warnings.append(
-                f"{coded.sum():,} values of {values[coded][0]:g} are taken as a code for 'no value'"
-            )
-            values[coded] = np.nan
+        values, coded = without_nodata_codes(values)
         (values, censored, unreadable), remarks = to_numbers(column, values, limit)
-        account.warnings += remarks
+        account.warnings += coded + remarks
         whole = bool((np.abs(values) < 2**53).all() and (values == np.round(values)).all())
         self.columns[account.name] = values.astype(np.int64) if whole else values
         account.unit = account.unit or column.unit

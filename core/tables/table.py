@@ -14,11 +14,12 @@ from ..data import label_of
 from ..errors import InputError, listing
 from ..raster.crs import is_geographic, reference
 from .cells import NO_LABEL, plain
-from .numbers import Numbers, TextColumn, common_mark, distinct, nodata_codes, to_numbers
+from .numbers import Numbers, TextColumn, common_mark, distinct, to_numbers, without_nodata_codes
 
 # A typed field cannot hold '<0.5' or 'lost'. Fields named after it with these endings hold what it cannot.
 CENSORED_SUFFIX = "_censored"
 REMARK_SUFFIX = "_remark"
+SHAPEFILE_NAME_BYTES = 10
 
 DEGREE_NAMES = (("longitude", "long", "lon", "lng", "longitud"), ("latitude", "lat", "latitud"))
 PROJECTED_NAMES = (("easting", "east", "x", "utm x", "x coord"), ("northing", "north", "y", "utm y", "y coord"))
@@ -40,6 +41,17 @@ def matching_names(wanted: str, names: Iterable[str]) -> list[str]:
         return [wanted]
     key = name_key(wanted)
     return [name for name in names if name_key(name) == key] or [name for name in names if _without_unit(name) == key]
+
+
+def cut_name(name: str, size: int = SHAPEFILE_NAME_BYTES) -> str:
+    """What is left of a field's name in a shapefile."""
+    return name.encode()[:size].decode(errors="ignore")
+
+
+def companion_names(name: str) -> tuple[str, str, str]:
+    """The names of a field's non-detect flags, of those flags in a shapefile, and of its remarks."""
+    flags = name + CENSORED_SUFFIX
+    return flags, cut_name(flags) if len(cut_name(flags)) > len(name) + 1 else flags, name + REMARK_SUFFIX
 
 
 def free_name(name: str, taken: set[str]) -> str:
@@ -115,10 +127,8 @@ class Table:
             values, remarks = column.astype(float), []
             censored, unreadable = np.zeros(len(self), bool), np.isinf(values)
             values[unreadable] = np.nan
-        if (coded := nodata_codes(values)).any():
-            remarks.append(f"{coded.sum():,} values of {values[coded][0]:g} are taken as a code for 'no value'")
-            values = np.where(coded, np.nan, values)
-        for remark in remarks:
+        values, coded = without_nodata_codes(values)
+        for remark in remarks + coded:
             job.warn(f"'{self.name}', field '{name}': {remark}.")
         unreadable = unreadable | (np.isnan(values) & (self._remarks(name) != ""))
         return Numbers(values, censored | self._flags(name), unreadable)
@@ -184,19 +194,21 @@ class Table:
     def _mark(self) -> str:
         return common_mark(self._parsed(name) for name, column in self.columns.items() if is_text(column))
 
-    def _companion(self, name: str, suffix: str) -> str | None:
-        wanted = (name + suffix).lower()
-        return next((other for other in self.columns if other.lower() == wanted), None)
+    def _companion(self, name: str) -> Array | None:
+        return next((self.labels(other) for other in self.columns if other.lower() == name.lower()), None)
 
     def _flags(self, name: str) -> Flags:
-        companion = self._companion(name, CENSORED_SUFFIX)
-        if companion is None:
-            return np.zeros(len(self), bool)
-        return np.isin(np.char.lower(self.labels(companion)), ("1", "true", "yes", "t", "y", "<"))
+        whole, cut, _ = companion_names(name)
+        if (flags := self._companion(whole)) is not None:
+            return np.isin(np.char.lower(flags), ("1", "true", "yes", "t", "y", "<"))
+        # A name such as 'chromium_c' may be a measurement of its own, so only 0 and 1 make it the flags.
+        if (flags := self._companion(cut)) is not None and np.isin(flags, ("0", "1", "")).all():
+            return flags == "1"
+        return np.zeros(len(self), bool)
 
     def _remarks(self, name: str) -> Array:
-        companion = self._companion(name, REMARK_SUFFIX)
-        return np.full(len(self), "") if companion is None else self.labels(companion)
+        remarks = self._companion(name + REMARK_SUFFIX)
+        return np.full(len(self), "") if remarks is None else remarks
 
 
 def find_field(field: str, names: Iterable[str], table: str) -> str:
