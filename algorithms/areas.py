@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from ..core.raster import Band, Stack
 from ..core.survey.covariates import Accounting, CovariateSettings, classify_covariates
-from ..core.survey.placement import plan_stack
+from ..core.survey.placement import cropped_to_mask, plan_stack
 from ..core.tables.table import Table
 from .run import Run
 from .shared import CATEGORICAL, CONTINUOUS, read_grid
 
 
 def read_stack(run: Run, bands: Sequence[Band]) -> Stack:
-    """The bands on the output grid, marked where they hold classes."""
+    """The bands on the output grid, cut to the box around the mask, and marked where they hold classes."""
     settings = CovariateSettings(bands, (), run[CATEGORICAL], run[CONTINUOUS])
     grid = read_grid(run)
     extent_crs = grid.extent[1] if grid.extent and not grid.mask else ""
-    return plan_stack(classify_covariates(Table("", {}), settings, Accounting.of(0))[0], grid, crs=extent_crs)
+    marked = classify_covariates(Table("", {}), settings, Accounting.of(0))[0]
+    return cropped_to_mask(plan_stack(marked, grid, crs=extent_crs))

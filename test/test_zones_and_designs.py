@@ -61,6 +61,14 @@ def test_polygons_are_clean_and_large_enough(run, make_raster, mask, seed):
     assert sum(shape.area() for shape in shapes) == pytest.approx(180_000, rel=0.02)
 
 
+def test_a_field_in_a_large_scene_is_zoned_on_its_own_cells(run, make_raster, mask, read_raster, monkeypatch):
+    monkeypatch.setattr("soilmap.core.survey.zones.MOST_CELLS", 5000)
+    scene = make_raster("v", smooth(0, (200, 200)))
+    zones = read_raster(run("zones", COVARIATES=[scene], MASK=mask, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"])["zone"]
+    assert zones.shape == (60, 60)
+    assert np.isfinite(zones).sum() == pytest.approx(1800, abs=30)
+
+
 def test_zones_do_not_depend_on_threads(make_raster):
     stack, found = Stack.of(open_bands(make_raster("v", smooth(0, (300, 40))))), []
     for threads in (1, 3):

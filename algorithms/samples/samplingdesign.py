@@ -4,7 +4,6 @@ from ...core import job
 from ...core.errors import InputError
 from ...core.raster import Band
 from ...core.report.planning import design_report
-from ...core.survey.placement import cropped_to_mask
 from ...core.survey.sampling_plan import METHODS, MOST_SITES, plan_samples
 from .. import shared
 from ..areas import read_stack
@@ -57,7 +56,7 @@ class SamplingDesign(Algorithm):
             method = "infill" if run[UNCERTAINTY] else "clhs" if bands else "coverage"
         if method == "infill":
             bands = [_sd_band(run[UNCERTAINTY]), *bands]
-        stack = cropped_to_mask(read_stack(run, bands))
+        stack = read_stack(run, bands)
         existing = read_table(run, EXISTING.name, []) if run[EXISTING] else None
         with job.stage(f"Designing by {method}", 0, 0.9):
             plan = plan_samples(method, stack, run[COUNT], existing, run[shared.SEED])

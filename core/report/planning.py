@@ -21,7 +21,7 @@ def zones_report(zones: Zones, stack: Stack, settings: Mapping[str, str]) -> Rep
     report.verdict(
         f"{zones.count} zones account for {zones.explained:.0%} of the variation in the rasters, with a minimum "
         f"patch of {format_number(zones.minimum_area, 3)} ha.",
-        f"The cells fall most clearly into {zones.suggested} groups (silhouette {best:.2f})."
+        f"Of the numbers tried, the cells fall most clearly into {zones.suggested} groups (silhouette {best:.2f})."
         + (
             " That is weak: the rasters change gradually, so choose a number that you can manage."
             if best < 0.35
@@ -32,7 +32,8 @@ def zones_report(zones: Zones, stack: Stack, settings: Mapping[str, str]) -> Rep
     step, colours = max(zones.codes.shape) // 1000 + 1, class_colours(zones.count)
     palette = matplotlib.colors.ListedColormap(colours)
     shown = np.ma.masked_equal(zones.codes[::step, ::step], 0)
-    axes.imshow(shown, palette, vmin=0.5, vmax=zones.count + 0.5, interpolation="nearest")
+    across, up = stack.grid.ground_cell_sizes().mean(axis=0)
+    axes.imshow(shown, palette, vmin=0.5, vmax=zones.count + 0.5, interpolation="nearest", aspect=up / across)
     axes.set_axis_off()
     keys = [matplotlib.patches.Patch(color=colour, label=f"Zone {code}") for code, colour in enumerate(colours, 1)]
     axes.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, ncol=zones.count // 20 + 1)
