@@ -17,17 +17,17 @@ PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
 MODULES = {"scikit-learn": "sklearn", "xgboost-cpu": "xgboost"}  # where the import name is not the project's
 PURPOSES = {
     "numpy": "everything",
-    "scipy": "every model, variograms and MRVBF",
-    "sklearn": "machine learning, classes and the automatic map",
+    "scipy": "every model, variograms, distances, sampling designs and MRVBF",
+    "sklearn": "machine learning, classes, zones and the automatic map",
     "threadpoolctl": "full speed on several cores",
-    "numba": "kriging, maps from tree models, sink filling, wetness, openness and image texture",
+    "numba": "kriging, maps from tree models, sink filling, wetness, openness, image texture and Latin hypercubes",
     "xgboost": "the XGBoost learners and GWR with XGBoost",
     "mgwr": "multiscale, Poisson and binomial GWR",
     "pykrige": "kriging with depth",
     "optuna": "tuning by TPE or random search",
     "matplotlib": "the charts in reports",
     "jinja2": "reports",
-    "charset_normalizer": "laboratory files that are not in UTF-8",
+    "charset_normalizer": "CSV and other text tables",
 }
 
 
