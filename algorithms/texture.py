@@ -7,19 +7,19 @@ from typing import Any
 from ..core import job
 from ..core.errors import InputError, listing
 from ..core.model.composition import DEFAULT_TOLERANCE
-from ..core.model.texture import COMPOSITIONS, PARTS
+from ..core.model.texture import COMPOSITIONS, PARTS, measured_parts
 from ..core.model.texture_classes import SYSTEMS
 from ..core.survey.assembly import Survey
 from ..core.tables.table import Table
 from ..core.validation.texture import TextureStudy
-from . import maps
+from . import maps, shared
 from .base import Algorithm
 from .maps import MapOutput
 from .modelling import OUTPUT_POINTS, OUTPUT_SCORES, SAMPLES_USED, SCORE_RESULTS
 from .outputs import NumberResult, RasterOutput
 from .parameters import Choice, Field, Number, Parameter
 from .run import Run
-from .styles import Graduated, Ramp
+from .styles import Graduated
 from .tables import write_table
 
 FRACTIONS = tuple(
@@ -40,6 +40,13 @@ SILT_LIMIT = Choice(
     {str(limit): f"classes: {system.title}" for limit, system in SYSTEMS.items()},
     optional=True,
 )
+THRESHOLD = replace(
+    shared.THRESHOLD,
+    label="Threshold (%)",
+    help="A share such as 35 for heavy clay, for each fraction's probability of exceeding it.",
+    minimum=0,
+    maximum=100,
+)
 SUM_TOLERANCE = Number(
     "SUM_TOLERANCE",
     "Tolerance of the sum (%)",
@@ -54,6 +61,13 @@ OUTPUT = replace(maps.OUTPUT, label="Sand, silt and clay", help="Three bands in 
 OUTPUT_UNCERTAINTY = replace(
     maps.OUTPUT_UNCERTAINTY, help="Bands sand_sd, sand_lower, sand_upper, and the same for silt and clay."
 )
+OUTPUT_EXCEEDANCE = replace(
+    maps.OUTPUT_EXCEEDANCE, help="For each fraction, the probability from 0 to 1 of more than THRESHOLD."
+)
+OUTPUT_APPLICABILITY = replace(
+    maps.OUTPUT_APPLICABILITY,
+    help="Bands sand_dissimilarity and sand_applicable (1 where the scores hold), and the same for silt and clay.",
+)
 OUTPUT_CLASSES = RasterOutput(
     "OUTPUT_CLASSES", "Texture classes", "The class of the predicted texture. It needs SILT_LIMIT.", optional=True
 )
@@ -65,11 +79,8 @@ AITCHISON = NumberResult(
     "AITCHISON", "Aitchison distance", "The mean distance in log-ratios between held-out samples and their predictions."
 )
 
-TEXTURE_MAPS = {
-    "prediction": MapOutput(OUTPUT, "prediction"),
-    "uncertainty": MapOutput(OUTPUT_UNCERTAINTY, "uncertainty", Ramp("magma")),
-    "classes": MapOutput(OUTPUT_CLASSES, "classes"),
-}
+TEXTURE_MAPS = {key: maps.PROPERTY_MAPS[key] for key in ("prediction", "uncertainty", "exceedance", "applicability")}
+TEXTURE_MAPS["classes"] = MapOutput(OUTPUT_CLASSES, "classes")
 
 
 def unused_options(run: Run, options: Sequence[Parameter[Any]], method: Algorithm) -> set[str]:
@@ -87,7 +98,8 @@ def write_texture_scores(run: Run, study: TextureStudy, survey: Survey, tested: 
     for result in (*SCORE_RESULTS, AITCHISON):
         run[result] = evaluation.pooled[result.name.lower()] if evaluation else None
     columns = {
-        f"{part}_observed": tested.spread(values) for part, values in zip(PARTS, tested.samples.target.T, strict=True)
+        f"{part}_observed": tested.spread(values)
+        for part, values in zip(PARTS, measured_parts(tested.samples), strict=True)
     }
     if evaluation is not None:
         job.log(f"Held out, all fractions: RMSE {evaluation.pooled['rmse']:.4g}, R2 {evaluation.pooled['r2']:.3f}.")

@@ -34,8 +34,8 @@ class Samples:
     """Sites with a measured target.
 
     `target` is (n,) numbers, (n,) text labels, or (n, parts) for a composition. Rows with the same number in
-    `groups` stay together in every split. Where `censored` is set, the target is a detection limit that the true
-    value lies below. `categorical` names the columns that hold classes.
+    `groups` stay together in every split. `censored` has the target's shape; where it is set, the target is a
+    detection limit that the true value lies below. `categorical` names the columns that hold classes.
     """
 
     sites: Sites
@@ -54,7 +54,7 @@ class Samples:
         categorical: frozenset[str] = frozenset(),
     ) -> "Samples":
         """Samples whose groups join the rows that share a label in `groups` or a location."""
-        flags = np.zeros(len(target), bool) if censored is None else censored
+        flags = np.zeros(np.shape(target), bool) if censored is None else censored
         return cls(sites, np.asarray(target), link_rows(len(target), sites.xy, groups), flags, categorical)
 
     def __len__(self) -> int:

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from qgis.core import QgsProcessingException
 from soilmap.core import job
+from soilmap.core.data import Sites
 from soilmap.core.errors import InputError
+from soilmap.core.model.products import Request
+from soilmap.core.model.transforms import Transform
 from soilmap.core.spatial.depth_kriging import fit_depth_kriging
 from soilmap.core.survey.horizons import find_horizons, parse_depths
 from soilmap.core.survey.spline import interval_means
 from soilmap.core.survey.standard_depths import DepthRules, standard_depths
 from soilmap.core.tables.table import Table
 from soilmap.core.validation.folds import FoldSettings
-from soilmap.core.validation.profiles import ProfileSurvey, validate_profiles
+from soilmap.core.validation.profiles import ProfileSurvey, fit_and_validate
 
 
 def means(top, bottom, values, intervals, smoothing, coverage=0.5):
@@ -144,20 +147,48 @@ def test_a_known_field_is_recovered_without_seams():
     np.testing.assert_allclose(model.predict(line[1234:1300], interval)[0], found[1234:1300], rtol=1e-9)
 
 
+def studied(table, values, scheme="random", threshold=None):
+    horizons, intervals = find_horizons(table, "id"), parse_depths("0, 30, 100")
+    profiles = ProfileSurvey(table.xy[::3], horizons, values, Transform("none", 0))
+    observed = DepthRules().means(horizons, values[:, None], intervals)[..., 0]
+    with job.single_threaded_blas():
+        return fit_and_validate(
+            profiles, "clay", observed, intervals, FoldSettings(scheme, 4), Request((), 90, threshold)
+        )
+
+
+@pytest.mark.parametrize("scheme", ["random", "holdout", "none"])
+def test_intervals_and_probabilities_hold_at_new_profiles(scheme):
+    """Horizons are noisy, and skewed: neither the kriging variance nor a normal curve describes a slice's error."""
+    table, new = survey(200), survey(3000, seed=1)
+    values, unseen = (
+        each.columns["clay"] + np.random.default_rng(len(each)).exponential(4, len(each)) for each in (table, new)
+    )
+    model, held = studied(table, values, scheme, 34)
+    actual = DepthRules().means(find_horizons(new, "id"), unseen[:, None], model.intervals)[..., 0].T
+    found = model.produce(Sites(new.xy[::3]), Request(("uncertainty", "exceedance"), 90, 34)).values
+    _, lower, upper = found["uncertainty"].reshape(3, 2, -1)
+    np.testing.assert_allclose([(actual < lower).mean(axis=1), (actual > upper).mean(axis=1)], 0.05, atol=0.04)
+    np.testing.assert_allclose(found["exceedance"].mean(axis=1), (actual > 34).mean(axis=1), atol=0.05)
+    assert scheme != "random" or 0.86 < held.scores()["picp"] < 0.94
+
+
+def test_a_depth_applies_only_near_the_profiles_that_reach_it():
+    table = survey(80)
+    shallow = (table.xy[:, 0] > 400) & (table.columns["top"] > 0)
+    model, _ = studied(table, np.where(shallow, np.nan, table.columns["clay"]))
+    found = model.produce(Sites(np.array([[200.0, 500], [800, 500], [3000, 500]])), Request(("applicability",)))
+    assert found.values["applicability"][2:].tolist() == [[1, 1, 0], [1, 0, 0]]
+
+
 def test_a_held_out_profile_takes_no_part_in_its_own_prediction():
     table = survey(40)
-    horizons, intervals = find_horizons(table, "id"), parse_depths("0, 30, 100")
-
-    def validate(values):
-        profiles = ProfileSurvey(table.xy[::3], horizons, values, (0, np.inf), 90)
-        observed = DepthRules().means(horizons, values[:, None], intervals)[..., 0]
-        return validate_profiles(profiles, observed, intervals, FoldSettings("random", 4))
-
-    before = validate(table.columns["clay"])
-    after = validate(table.columns["clay"] + 50 * (before.fold[horizons.profile] == 0))
+    horizons = find_horizons(table, "id")
+    before = studied(table, table.columns["clay"])[1]
+    after = studied(table, table.columns["clay"] + 50 * (before.fold[horizons.profile] == 0))[1]
     np.testing.assert_array_equal(after.predicted[before.fold == 0], before.predicted[before.fold == 0])
     noise = horizons.top + np.random.default_rng(0).normal(size=40)[horizons.profile] * 10 + 50
-    assert validate(noise).scores()["r2"] < 0.1
+    assert studied(table, noise)[1].scores()["r2"] < 0.1
 
 
 def test_both_algorithms(run, make_points, read_layer, read_raster, tmp_path):
@@ -172,6 +203,10 @@ def test_both_algorithms(run, make_points, read_layer, read_raster, tmp_path):
 
     outputs = {"OUTPUT": str(tmp_path / "map.tif"), "OUTPUT_UNCERTAINTY": str(tmp_path / "sd.tif")}
     outputs |= {"OUTPUT_POINTS": "TEMPORARY_OUTPUT", "OUTPUT_SCORES": "TEMPORARY_OUTPUT", "OUTPUT_REPORT": report}
+    outputs |= {"OUTPUT_EXCEEDANCE": str(tmp_path / "risk.tif"), "OUTPUT_APPLICABILITY": str(tmp_path / "area.tif")}
+    with pytest.raises(QgsProcessingException, match="needs a THRESHOLD"):
+        run("depthkriging", INPUT=path, TARGET="clay", **outputs)
+    outputs |= {"THRESHOLD": 25, "OUTPUT_MODEL": str(tmp_path / "clay.soilmodel")}
     results = run("depthkriging", INPUT=path, TARGET="clay", DEPTHS="0,30,100,200", CELL_SIZE=25, FOLDS=4, **outputs)
     assert "100-200 cm" in run.log
     assert results["R2"] > 0.8
@@ -181,10 +216,30 @@ def test_both_algorithms(run, make_points, read_layer, read_raster, tmp_path):
     assert ((limits["lower_0_30"] < maps["clay_0_30"]) & (maps["clay_0_30"] < limits["upper_0_30"])).all()
     assert read_layer(results["OUTPUT_SCORES"])["n"] == [60, 60, 120]
     assert set(read_layer(results["OUTPUT_POINTS"])["fold"]) == {1, 2, 3, 4}
+    risk = read_raster(results["OUTPUT_EXCEEDANCE"])["exceedance_0_30"]
+    assert risk[limits["lower_0_30"] > 25].min() > 0.94 and risk[limits["upper_0_30"] < 25].max() < 0.06
+    assert read_raster(results["OUTPUT_APPLICABILITY"])["applicable_30_100"].mean() > 0.8
+    assert "The risk of exceeding 25: 30 to 100 cm" in (tmp_path / "report.html").read_text()
+    again = run("predict", MODEL=results["OUTPUT_MODEL"], TEMPLATE=results["OUTPUT"], OUTPUT=str(tmp_path / "2.tif"))
+    np.testing.assert_array_equal(read_raster(again["OUTPUT"])["clay_30_100"], maps["clay_30_100"])
+    points = run("predictpoints", MODEL=results["OUTPUT_MODEL"], INPUT=profiles, OUTPUT="TEMPORARY_OUTPUT")
+    assert "upper_30_100" in read_layer(points["OUTPUT"])
 
     run("standarddepths", INPUT=path, FIELDS=["clay"], DEPTHS="0,30,100", OUTPUT=profiles)
     with pytest.raises(QgsProcessingException, match="same samples"):
         run("regressionkriging", INPUT=profiles, TARGET="clay_0_30", COVARIATES=[results["OUTPUT"]])
+
+
+@pytest.mark.parametrize("scheme", ["auto", "none", "holdout", "loo"])
+def test_the_smallest_survey_with_three_deep_profiles(run, make_points, read_raster, tmp_path, scheme):
+    table = survey(8)
+    kept = (table.columns["id"] < 3) | (table.columns["top"] == 0)
+    columns = {name: column[kept] for name, column in table.columns.items()}
+    path = make_points("horizons", table.xy[kept] + np.array([500_000, 5_000_000]), **columns)
+    outputs = {"OUTPUT_UNCERTAINTY": str(tmp_path / "sd.tif"), "OUTPUT_REPORT": str(tmp_path / "report.html")}
+    options = {"DEPTHS": "0-15, 50-100", "CELL_SIZE": 100, "THRESHOLD": 25, "VALIDATION": scheme}
+    results = run("depthkriging", INPUT=path, TARGET="clay", **options, **outputs)
+    assert (read_raster(results["OUTPUT_UNCERTAINTY"])["sd_50_100"] > 0).all()
 
 
 def test_edgeroi_from_horizons_to_texture_at_three_depths(run, shared, read_raster, tmp_path):

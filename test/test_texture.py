@@ -14,7 +14,7 @@ from soilmap.core.model.texture import fit_texture
 from soilmap.core.model.texture_classes import SYSTEMS
 from soilmap.core.validation.crossvalidation import evaluate
 from soilmap.core.validation.folds import Folds
-from soilmap.core.validation.texture import evaluate_texture
+from soilmap.core.validation.texture import evaluate_texture, run_texture_study
 
 EVERYTHING = Request(("prediction", "uncertainty", "classes"))
 
@@ -86,6 +86,57 @@ def test_parts_sum_to_100_and_intervals_hold(composition):
         assert ((lower >= 0) & (lower <= mean) & (mean <= upper) & (upper <= 100 + 1e-9) & (sd >= 0)).all()
     np.testing.assert_allclose(((lower <= new.target.T) & (upper >= new.target.T)).mean(axis=1), 0.9, atol=0.05)
     assert np.array_equal(model.produce(new.sites, Request()).values["prediction"], mean)
+
+
+@pytest.mark.parametrize("composition", ["closure", "ilr"])
+def test_probabilities_of_exceeding_come_true(composition):
+    samples, new = survey(600), survey(6000, seed=1)
+    model = fit_texture(Recipe("linear" if composition == "ilr" else "svm"), composition, None, samples)  # parts curve
+    stated = model.produce(new.sites, Request(("exceedance",), threshold=35)).values["exceedance"]
+    for low in (0, 0.33, 0.67):
+        chosen = (stated >= low) & (stated <= low + 0.33)
+        assert (new.target.T > 35)[chosen].mean() == pytest.approx(stated[chosen].mean(), abs=0.06)
+    assert not model.produce(new.sites, Request(("exceedance",), threshold=100)).values["exceedance"].any()
+
+
+def test_applicability_follows_the_covariates_that_matter():
+    samples = survey(200)
+    samples = samples.with_columns({**samples.sites.columns, "noise": np.random.default_rng(5).normal(size=200)})
+    folds = Folds("field", "two folds", np.arange(200) % 2)
+    model = run_texture_study("", Recipe("linear"), "closure", None, samples, folds, Request(), False, True).model
+    sites = Sites(samples.sites.xy[:3], {"cover": np.array([0.0, 0, 6]), "noise": np.array([0.0, 6, 0])})
+    found = model.produce(sites, Request(("applicability",))).values["applicability"]
+    assert (found[1::2, 0] == 1).all() and (found[1::2, 2] == 0).all() and found[0, 1] < found[0, 2] / 5
+
+
+@pytest.mark.parametrize("composition", ["closure", "ilr"])
+def test_a_non_detect_is_modelled_below_its_limit(composition):
+    samples = survey(500)
+    below = (samples.target < 20) & [False, False, True]
+    reported = replace(samples, target=np.where(below, 20, samples.target), censored=below)
+    sandy = Sites(samples.sites.xy[:1], {"cover": np.array([1.0])})
+    actual, found, at_limit = (
+        fit_texture(Recipe("linear"), composition, None, each).produce(sandy, Request()).values["prediction"][2, 0]
+        for each in (samples, reported, replace(reported, censored=np.zeros_like(below)))
+    )
+    assert abs(found - actual) < abs(at_limit - actual) / 3
+
+
+def test_risk_applicability_and_non_detects_through_processing(run, make_points, read_layer, read_raster, tmp_path):
+    samples = survey(80)
+    sand, silt, clay = samples.target.T
+    reported = np.where(clay < 8, "<8", clay.astype(str))
+    path = make_points("texture", samples.sites.xy + np.array([500_000, 5_000_000]), a=sand, b=silt, c=reported)
+    given = {"INPUT": path, "SAND": "a", "SILT": "b", "CLAY": "c", "METHOD": "kriging", "CELL_SIZE": 50, "FOLDS": 3}
+    given |= {"OUTPUT_EXCEEDANCE": str(tmp_path / "risk.tif"), "OUTPUT_APPLICABILITY": str(tmp_path / "area.tif")}
+    given |= {"OUTPUT_REPORT": str(tmp_path / "report.html"), "OUTPUT_POINTS": "TEMPORARY_OUTPUT"}
+    results = run("soiltexture", THRESHOLD=35, **given)
+    risk = read_raster(results["OUTPUT_EXCEEDANCE"])
+    assert risk["sand_exceedance"].mean() == pytest.approx((sand > 35).mean(), abs=0.1)
+    assert read_raster(results["OUTPUT_APPLICABILITY"])["clay_applicable"].mean() > 0.8
+    assert np.array(read_layer(results["OUTPUT_POINTS"])["clay_observed"])[clay < 8].max() < 7
+    page = (tmp_path / "report.html").read_text()
+    assert "The risk of exceeding 35: clay" in page and "Where the model applies" in page
 
 
 def test_log_ratios_give_the_mean_composition_not_the_centre():

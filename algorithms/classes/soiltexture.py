@@ -45,7 +45,8 @@ class SoilTexture(Algorithm):
     and the other rows are counted out. For classes, say where your laboratory separates silt from sand.
 
     You get the three fractions, the uncertainty of each, a styled map of classes, and a report with a texture triangle
-    and held-out scores taken after closing. RMSE, MAE, R2 and PICP are pooled over the fractions.
+    and held-out scores taken after closing. RMSE, MAE, R2 and PICP are pooled over the fractions. With a
+    THRESHOLD you can also map each fraction's probability of exceeding it.
     """
 
     title = "Soil texture"
@@ -55,13 +56,15 @@ class SoilTexture(Algorithm):
         *(shared.MASK, texture.COMPOSITION, texture.SUM_TOLERANCE, shared.TRANSFORM),
         *(replace(option, advanced=True) for option in METHOD_OPTIONS),
         *(*shared.COVARIATE_OPTIONS, *shared.LOCATION, shared.GROUP_FIELD, *shared.VALIDATION_OPTIONS),
-        *(*shared.GRID_OPTIONS, shared.CONFIDENCE, texture.OUTPUT, texture.OUTPUT_UNCERTAINTY, texture.OUTPUT_CLASSES),
+        *(*shared.GRID_OPTIONS, shared.CONFIDENCE, texture.THRESHOLD, texture.OUTPUT, texture.OUTPUT_UNCERTAINTY),
+        *(texture.OUTPUT_CLASSES, texture.OUTPUT_EXCEEDANCE, texture.OUTPUT_APPLICABILITY),
         *(modelling.OUTPUT_REPORT, texture.POINTS, modelling.OUTPUT_SCORES, maps.OUTPUT_MODEL),
         *(*modelling.SCORE_RESULTS, texture.AITCHISON, modelling.SAMPLES_USED),
     )
 
     def execute(self, run: Run) -> None:
         method, request = METHODS[run[METHOD]](), shared.read_request(run)
+        maps.wanted_maps(run, texture.TEXTURE_MAPS)
         unused = texture.unused_options(run, METHOD_OPTIONS, method)
         limit = int(run[texture.SILT_LIMIT]) if run[texture.SILT_LIMIT] else None
         if limit is None:
@@ -76,8 +79,11 @@ class SoilTexture(Algorithm):
             folds, tested = shared.read_folds(run, survey)
         with job.stage("Modelling", 0.05, 0.6):
             compare = bool(run[modelling.OUTPUT_REPORT] or run[modelling.OUTPUT_SCORES])
+            explain = bool(run[modelling.OUTPUT_REPORT] or run[maps.OUTPUT_MODEL] or run[maps.OUTPUT_APPLICABILITY])
             title, composition = method.method_title(run), run[texture.COMPOSITION]
-            study = run_texture_study(title, recipe, composition, limit, survey.samples, folds, request, compare)
+            study = run_texture_study(
+                title, recipe, composition, limit, survey.samples, folds, request, compare, explain
+            )
         with job.stage("Mapping", 0.6, 0.9):
             counts = maps.write_maps(run, maps.saved_form(run, study.model, survey), survey.stack, texture.TEXTURE_MAPS)
         with job.stage("Reporting", 0.9, 1):

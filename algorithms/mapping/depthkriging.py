@@ -1,21 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 
 from ...core import job
+from ...core.model.storage import save_model
 from ...core.report.depths import kriging_report
-from ...core.survey.depth_slices import Slices, map_slices, score_columns, study_slices
-from ...core.survey.horizons import interval_name, parse_depths
+from ...core.survey.depth_slices import Slices, score_columns, study_slices
+from ...core.survey.horizons import parse_depths
 from ...core.survey.standard_depths import DepthRules, profile_table
 from ...core.tables.table import Table
 from ...core.validation.folds import SCHEMES, FoldSettings
-from .. import shared
+from .. import maps, shared
 from ..base import Algorithm
 from ..maps import OFF
 from ..modelling import OUTPUT_REPORT, SAMPLES_USED, SCORE_RESULTS
-from ..outputs import RasterOutput, TableOutput
+from ..outputs import TableOutput
 from ..parameters import Choice, OptionalNumber
 from ..profiles import DEPTH_FIELDS, DEPTH_UNIT, DEPTHS, HORIZONS, read_horizons
 from ..run import Run
-from ..styles import Ramp
 from ..tables import write_table
 
 ANISOTROPY = OptionalNumber(
@@ -36,8 +38,14 @@ VALIDATION = Choice(
     default="auto",
     advanced=True,
 )
-OUTPUT = RasterOutput("OUTPUT", "Depth slices", "A band for each interval, such as clay_0_5.", optional=True)
-UNCERTAINTY = RasterOutput("OUTPUT_UNCERTAINTY", "Uncertainty", "Bands sd, lower and upper for each interval.", **OFF)
+OUTPUT = replace(maps.OUTPUT, label="Depth slices", help="A band for each interval, such as clay_0_5.")
+UNCERTAINTY = replace(maps.OUTPUT_UNCERTAINTY, help="Bands sd, lower and upper for each interval.", by_default=False)
+EXCEEDANCE = replace(maps.OUTPUT_EXCEEDANCE, help="For each interval, the probability of a mean above THRESHOLD.")
+APPLICABILITY = replace(
+    maps.OUTPUT_APPLICABILITY,
+    help="Bands dissimilarity and applicable for each interval, by the distance to the profiles that reach it.",
+)
+MAPS = {key: maps.PROPERTY_MAPS[key] for key in ("prediction", "uncertainty", "exceedance", "applicability")}
 POINTS = TableOutput(
     "OUTPUT_POINTS", "Held-out predictions", "A row a profile: observed and predicted by depth.", **OFF
 )
@@ -59,32 +67,28 @@ class DepthKriging(Algorithm):
     inputs = (
         *(HORIZONS, shared.TARGET, *DEPTH_FIELDS, DEPTHS, shared.MASK, DEPTH_UNIT, ANISOTROPY, *shared.BOUNDS),
         *(*shared.LOCATION, VALIDATION, shared.FOLDS, shared.SEED, *shared.GRID_OPTIONS, shared.CONFIDENCE),
-        *(OUTPUT, UNCERTAINTY, OUTPUT_REPORT, POINTS, SCORES, *SCORE_RESULTS, SAMPLES_USED),
+        *(shared.THRESHOLD, OUTPUT, UNCERTAINTY, EXCEEDANCE, APPLICABILITY, OUTPUT_REPORT, POINTS, SCORES),
+        *(maps.OUTPUT_MODEL, *SCORE_RESULTS, SAMPLES_USED),
     )
 
     def execute(self, run: Run) -> None:
+        maps.wanted_maps(run, MAPS)
         intervals, table = parse_depths(run[DEPTHS]), shared.read_located(run, HORIZONS)
         if table.xy is None and (fields := table.coordinate_fields(True) or table.coordinate_fields(False)):
             table = table.located(*fields)
         name, horizons = table.find(run[shared.TARGET]), read_horizons(run, table)
-        slices = Slices(
-            intervals, DepthRules(minimum=run[shared.MINIMUM], maximum=run[shared.MAXIMUM]), run[shared.CONFIDENCE]
-        )
+        request = shared.read_request(run)
+        slices = Slices(intervals, DepthRules(minimum=run[shared.MINIMUM], maximum=run[shared.MAXIMUM]), request)
         folds = FoldSettings(run[VALIDATION], run[shared.FOLDS], run[shared.SEED])
         with job.stage("Fitting and validating", 0, 0.3):
             study = study_slices(table, horizons, name, slices, shared.read_grid(run), folds, run[ANISOTROPY])
-        names, files = [interval_name(name, interval) for interval in study.intervals], {}
-        if run[OUTPUT]:
-            files["prediction"] = run.raster(OUTPUT, names, f"{name} by depth", metadata=study.tags(names))
-        if run[UNCERTAINTY]:
-            bands = [interval_name(kind, at) for kind in ("sd", "lower", "upper") for at in study.intervals]
-            files["uncertainty"] = run.raster(
-                UNCERTAINTY, bands, f"{name} uncertainty by depth", Ramp("magma"), metadata=study.tags(names)
-            )
         with job.stage("Mapping", 0.3, 0.9):
-            map_slices(study, files)
+            saved = study.saved(self.name())
+            if run[maps.OUTPUT_MODEL]:
+                save_model(saved, run[maps.OUTPUT_MODEL])
+            maps.write_maps(run, saved, study.stack, MAPS)
         if run[OUTPUT_REPORT]:
-            kriging_report(study, name, table.name, run.settings()).save(run[OUTPUT_REPORT])
+            kriging_report(study, request, run[EXCEEDANCE], run.settings()).save(run[OUTPUT_REPORT])
         write_table(
             run, POINTS.name, profile_table(study.table, horizons, [name]), study.columns(), title=f"{name} held out"
         )

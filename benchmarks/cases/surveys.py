@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ...core.model.mapping import map_model
+from ...core.model.products import Request
 from ...core.raster import RasterFile, Stack
-from ...core.survey.depth_slices import Slices, map_slices, study_slices
+from ...core.survey.depth_slices import Slices, study_slices
 from ...core.survey.horizons import GLOBAL_SOIL_MAP, find_horizons, parse_depths
 from ...core.survey.placement import GridSettings
 from ...core.survey.sampling_plan import plan_samples
@@ -56,11 +58,12 @@ def _depth_kriging(bench: Bench) -> Setup:
     side, depths, output = bench.side(40_000), "0, 30, 60, 100", bench.folder / "clay.tif"
     table, parameters = _horizons(bench, 200)
     parameters |= {"TARGET": "clay", "DEPTHS": depths, "CELL_SIZE": 10_000 / side, "OUTPUT": str(output)}
-    slices, grid = Slices(parse_depths(depths), DepthRules(), 90), GridSettings(cell_size=10_000 / side)
+    slices, grid = Slices(parse_depths(depths), DepthRules(), Request()), GridSettings(cell_size=10_000 / side)
 
     def core() -> None:
         study = study_slices(table, find_horizons(table, "id"), "clay", slices, grid, FoldSettings())
-        map_slices(study, {"prediction": RasterFile(output, ["top", "middle", "deep"])})
+        files = {"prediction": RasterFile(output, study.model.products()["prediction"].bands)}
+        map_model(study.model, study.frame, study.stack, files, Request())
 
     return Setup(f"200 profiles, {side**2:,} cells, 3 depths", parameters, core)
 

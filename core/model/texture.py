@@ -1,19 +1,24 @@
 """Sand, silt and clay from one recipe, fitted to each fraction or to their log-ratios."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .. import job
-from ..arrays import Floats
+from ..arrays import Floats, Integers
 from ..data import Samples, Sites
 from ..errors import InputError
 from ..libraries import scipy
 from ..storable import require, storable
+from .applicability import Applicability, fit_applicability
+from .censoring import impute
 from .composition import CLIPPED, WHOLE, close, from_log_ratios, to_log_ratios
 from .distribution import Distribution
-from .fit import Model, fit
+from .encoding import Encoding, fit_encoding
+from .features import encoded
+from .fit import OUTSIDE, Model, fit
 from .products import Mappable, Produced, Product, Request
 from .recipe import Recipe
 from .texture_classes import SYSTEMS
@@ -25,6 +30,8 @@ COMPOSITIONS = {
 }
 DRAWS = 256
 SITES_AT_ONCE = 256
+# Simulated parts stop just short of 0, and below this many per cent they count as 0.
+TRACE = 1e-5
 AVERAGED = "had no positive fraction, and were given the samples' mean texture"
 
 
@@ -34,6 +41,7 @@ class TextureModel(Mappable):
     """Three models of fractions, or two of log-ratios. `silt_limit` is in microns, None if it was not declared.
 
     `nodes` (for the mean) and `draws` (for the spread) are (models, count) equally likely joint standardised errors.
+    `with_applicability` adds an area of applicability for each fraction, over the columns of `encoding`.
     """
 
     models: tuple[Model, ...]
@@ -41,10 +49,13 @@ class TextureModel(Mappable):
     draws: Floats
     typical: Floats
     silt_limit: int | None
+    encoding: Encoding | None = None
+    applicabilities: tuple[Applicability, ...] = ()
 
     def __post_init__(self) -> None:
         require(len(self.models) == len(self.nodes) == len(self.draws) in (2, 3), "its fractions do not match")
         require(self.silt_limit is None or self.silt_limit in SYSTEMS, "its silt limit is unknown")
+        require(len(self.applicabilities) == (len(PARTS) if self.encoding else 0), "its applicability is incomplete")
 
     @property
     def uses_ratios(self) -> bool:
@@ -59,16 +70,29 @@ class TextureModel(Mappable):
         return frozenset().union(*(model.categorical for model in self.models))
 
     def products(self) -> dict[str, Product]:
-        spread = tuple(f"{part}_{band}" for part in PARTS for band in ("sd", "lower", "upper"))
-        products = {"prediction": Product(PARTS), "uncertainty": Product(spread)}
+        kinds = {"uncertainty": ("sd", "lower", "upper"), "exceedance": ("exceedance",)}
+        if self.applicabilities:
+            kinds["applicability"] = ("dissimilarity", "applicable")
+        products = {"prediction": Product(PARTS)}
+        for key, bands in kinds.items():
+            products[key] = Product(tuple(f"{part}_{band}" for part in PARTS for band in bands))
         if self.silt_limit is not None:
             system = SYSTEMS[self.silt_limit]
             products["classes"] = Product(("texture_class",), system.legend, colours=system.colours)
         return products
 
     def produce(self, sites: Sites, request: Request) -> Produced:
-        uncertain = "uncertainty" in request.products
+        wanted, values = set(request.products), {}
         counts: Counter[str] = Counter()
+        if "applicability" in wanted and self.encoding is not None:
+            x = self.encoding.apply(sites)
+            index = np.array([area.index(x, sites.xy) for area in self.applicabilities])
+            inside = index <= np.array([[area.threshold] for area in self.applicabilities])
+            values["applicability"] = np.stack([index, inside], 1).reshape(-1, len(sites))
+            counts[f"{OUTSIDE} of one fraction or more"] = int((~inside).any(axis=0).sum())
+        if wanted == {"applicability"}:
+            return Produced(values, counts)
+        uncertain = bool(wanted & {"uncertainty", "exceedance"})
         beliefs = []
         for model in self.models:
             own: Counter[str] = Counter()
@@ -82,10 +106,12 @@ class TextureModel(Mappable):
             mean = np.where(closed.empty, self.typical[:, None], closed.parts)
             counts[AVERAGED] = int(closed.empty.sum())
             counts[CLIPPED] = int(np.any([belief.clipped & (belief.mean == 0) for belief in beliefs], axis=0).sum())
-        values = {"prediction": mean}
+        values["prediction"] = mean
         if uncertain:
-            sd, lower, upper = np.concatenate([self._spread(beliefs, rows, request.confidence) for rows in blocks], 2)
+            sd, lower, upper, above = np.concatenate([self._spread(beliefs, rows, request) for rows in blocks], 2)
             values["uncertainty"] = np.stack([sd, np.minimum(lower, mean), np.maximum(upper, mean)], 1).reshape(9, -1)
+            if request.threshold is not None:
+                values["exceedance"] = above
         if self.silt_limit is not None and "classes" in request.products:
             values["classes"] = SYSTEMS[self.silt_limit].classify(mean)[None]
         return Produced(values, counts)
@@ -102,21 +128,47 @@ class TextureModel(Mappable):
         np.clip(values, 1e-9, WHOLE, out=values)
         return values * (WHOLE / values.sum(axis=0))
 
-    def _spread(self, beliefs: list[Distribution], rows: slice, confidence: float) -> Floats:
-        """(sd, lower, upper) by part and site."""
+    def _spread(self, beliefs: list[Distribution], rows: slice, request: Request) -> Floats:
+        """(sd, lower, upper, the probability above the threshold if there is one) by part and site."""
         possible = self._simulate(beliefs, self.draws, rows)
         possible.sort(axis=2)
         last = possible.shape[2] - 1
-        place = float(np.clip((1 - confidence / 100) / 2 * (last + 1) - 0.5, 0, last - 1))
+        place = float(np.clip((1 - request.confidence / 100) / 2 * (last + 1) - 0.5, 0, last - 1))
         index, share = int(place), place % 1
         lower = (1 - share) * possible[..., index] + share * possible[..., index + 1]
         upper = (1 - share) * possible[..., last - index] + share * possible[..., last - index - 1]
-        return np.array([possible.std(axis=2), lower, np.minimum(upper, WHOLE)])
+        above = np.full_like(lower, np.nan)
+        if request.threshold is not None:
+            above = (possible > request.threshold + TRACE).mean(axis=2)
+        return np.array([possible.std(axis=2), lower, np.minimum(upper, WHOLE), above])
+
+    def with_applicability(self, samples: Samples, importance: Mapping[str, Floats], folds: Integers) -> "TextureModel":
+        """The model with its areas of applicability. `importance` has each covariate's weight for each fraction."""
+        recipe = self.models[0].recipe
+        # Ordinary kriging ignores the covariates that it is given, and is judged by location.
+        used = () if recipe.learner == "mean" else self.covariates
+        encoding = fit_encoding(samples, recipe.log_covariates).keep(used)
+        training = encoded(encoding, samples, samples.target, recipe.seed)
+        weights = np.array([importance.get(source, np.zeros(len(PARTS))) for source in encoding.sources])
+        areas = tuple(fit_applicability(training, own, folds) for own in weights.reshape(-1, len(PARTS)).T)
+        return replace(self, encoding=encoding, applicabilities=areas)
+
+
+def measured_parts(samples: Samples, use_sites: bool = False) -> Floats:
+    """(3, n) closed fractions, in which a non-detect has its expected value below its limit.
+
+    With `use_sites`, covariates and neighbours inform that value. Scores do without, to be the same for any model.
+    """
+    parts = samples.target.T
+    if samples.censored.any():
+        x, xy = (fit_encoding(samples).apply(samples.sites), samples.sites.xy) if use_sites else (None, None)
+        parts = np.array([impute(*column, x, xy) for column in zip(parts, samples.censored.T, strict=True)])
+    return close(parts).parts
 
 
 def fit_texture(recipe: Recipe, composition: str, silt_limit: int | None, samples: Samples) -> TextureModel:
     """Fit the recipe to (n, 3) sand, silt and clay."""
-    parts = close(samples.target.T).parts
+    parts = measured_parts(samples, use_sites=True)
     if composition == "ilr":
         if recipe.transform not in ("none", "auto"):
             raise InputError("Log-ratios are a transform already. Set TRANSFORM to none, or COMPOSITION to closure.")

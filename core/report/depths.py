@@ -1,27 +1,36 @@
 """The reports on profiles: standard depths, and kriging by depth."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .. import job
 from ..arrays import Array, Floats
 from ..errors import listing
-from ..raster import Stack
+from ..model.depths import interval_name
+from ..model.mapping import preview_model
+from ..model.products import Request
+from ..spatial.depth_kriging import DepthKriging
 from ..survey.depth_slices import SliceStudy, score_columns
-from ..survey.horizons import Horizons, interval_name
+from ..survey.horizons import Horizons
+from ..survey.placement import cropped_to_mask
 from ..survey.spline import interval_means
 from ..survey.standard_depths import DepthRules
 from ..tables.table import Table
 from ..validation.metrics import METRICS
+from ..validation.profiles import HeldOutProfiles
 from .charts import draw_agreement
 from .colours import COLOURS, stretch
 from .document import Report, format_number
+from .layered import DRAWN_LAYERS, describe_applicabilities, describe_risks
 from .point_maps import panels
+from .uncertainty import describe_coverage
 
 EXAMPLES = 4
 DRAWN_FIELDS = 6
-DRAWN_SLICES = 12
+PREVIEW_SIDE = 120  # cells: PyKrige is slow
 
 
 def depth_report(
@@ -87,27 +96,45 @@ def _draw_examples(report: Report, table: Table, horizons: Horizons, field: str,
     report.figure(figure, f"{field}: the horizons as reported (grey), and the curve through them (orange).")
 
 
-def kriging_report(study: SliceStudy, name: str, source: str, settings: Mapping[str, str]) -> Report:
-    """The maps of a kriging by depth, their scores and the model."""
-    report = Report(f"{name}: kriging by depth", f"From the horizons in '{source}'")
-    scores, held = score_columns(study), study.held_out
+def kriging_report(study: SliceStudy, request: Request, exceedance: str, settings: Mapping[str, str]) -> Report:
+    """The maps of a kriging by depth, their scores and the model. `exceedance` is that raster's path, or empty."""
+    model, scores, held = study.model, score_columns(study), study.held_out
+    report = Report(f"{model.name}: kriging by depth", f"From the horizons in '{study.table.name}'")
     if held and (pooled := held.scores())["n"]:
         gain = 1 - pooled["rmse"] / (pooled["rmse_of_mean"] or np.nan)
         report.verdict(
             f"At profiles left out, the map was typically off by {format_number(pooled['rmse'], 3)} (RMSE), "
             + (f"{gain:.0%} less than" if gain >= 0.02 else "which is no better than")
             + " the mean of each depth.",
-            f"Its {study.survey.confidence:g}% intervals held {pooled['picp']:.0%} of the observations.",
+            f"Its {request.confidence:g}% intervals held {pooled['picp']:.0%} of the observations.",
         )
     else:
         report.verdict("The map was not validated, so its accuracy is unknown.")
-    depths = scores["depth"][:-1][:DRAWN_SLICES]
-    grid = study.stack.grid.coarsened(120)
-    maps = study.on(grid, Stack((), grid, study.stack.outline).inside(grid.whole))
+    depths, stack = scores["depth"][:-1], cropped_to_mask(study.stack)
+    grid = stack.grid.coarsened(PREVIEW_SIDE)
+    products = tuple(key for key in model.products() if key != "exceedance" or request.threshold is not None)
+    maps = preview_model(model, study.frame, replace(stack, grid=grid), replace(request, products=products))
+    _describe_slices(report, model.name, depths[:DRAWN_LAYERS], maps)
+    if held and (tested := np.isfinite(held.observed + held.predicted)).any():
+        _describe_validation(report, held, depths[:DRAWN_LAYERS], scores)
+        describe_coverage(report, held.ranks[tested], request.confidence)
+        report.text("Each depth of a profile counts as a sample here, so chance allows somewhat more than is drawn.")
+    if request.threshold is not None:
+        outcomes = (held.exceedance.T, held.observed.T) if held else None
+        describe_risks(report, depths, request.threshold, outcomes, maps, grid, exceedance)
+    describe_applicabilities(report, depths, model.applicabilities, maps["applicability"][: len(depths)], grid)
+    _describe_kriging(report, model.kriging)
+    _findings(report, study.survey.horizons)
+    report.section("Settings")
+    report.table([], settings.items())
+    return report
+
+
+def _describe_slices(report: Report, name: str, depths: Sequence[str], maps: Mapping[str, Floats]) -> None:
     report.section("Maps")
     for values, ramp, caption in (
-        (maps[0], "viridis", f"Predicted {name}"),
-        (maps[1], "magma_r", "Standard deviation"),
+        (maps["prediction"], "viridis", f"Predicted {name}"),
+        (maps["uncertainty"][: len(maps["prediction"])], "magma_r", "Standard deviation"),
     ):
         figure, all_axes = panels(len(depths))
         low, high = stretch(values)
@@ -117,26 +144,33 @@ def kriging_report(study: SliceStudy, name: str, source: str, settings: Mapping[
             axes.set_axis_off()
         figure.colorbar(picture, ax=all_axes, shrink=0.7)
         report.figure(figure, f"{caption}, on one scale for all depths. North is up.")
-    if held:
-        report.section("Validation")
-        report.text(" ".join([f"Whole profiles were held out, in {held.folds.description}.", *held.folds.remarks]))
-        keys = ("depth", "n", "me", "mae", "rmse", "rmse_of_mean", "r2", "picp")
-        header = ["Depth", "Profiles", "ME", "MAE", "RMSE", "RMSE of the mean", "R²", "PICP"]
-        note = "The last row is measured about each depth's own mean, so the trend with depth earns no credit."
-        report.table(header, zip(*(scores[key] for key in keys), strict=True), note)
-        figure, all_axes = panels(len(depths))
-        for at, (axes, depth) in enumerate(zip(all_axes, depths, strict=True)):
-            scored = np.isfinite(held.observed[:, at] + held.predicted[:, at])
-            if scored.any():
-                draw_agreement(axes, held.observed[scored, at], held.predicted[scored, at])
-            axes.set_title(depth, fontsize=10)
-        report.figure(figure, "Observed values are the means of each profile's equal-area spline over the interval.")
-        report.bullets(f"{METRICS[key][0]}: {METRICS[key][1]}." for key in keys if key in METRICS)
-    variogram = study.model.variogram
+
+
+def _describe_validation(
+    report: Report, held: HeldOutProfiles, depths: Sequence[str], scores: Mapping[str, list[Any]]
+) -> None:
+    report.section("Validation")
+    report.text(" ".join([f"Whole profiles were held out, in {held.folds.description}.", *held.folds.remarks]))
+    keys = ("depth", "n", "me", "mae", "rmse", "rmse_of_mean", "r2", "picp")
+    header = ["Depth", "Profiles", "ME", "MAE", "RMSE", "RMSE of the mean", "R²", "PICP"]
+    note = "The last row is measured about each depth's own mean, so the trend with depth earns no credit."
+    report.table(header, zip(*(scores[key] for key in keys), strict=True), note)
+    figure, all_axes = panels(len(depths))
+    for at, (axes, depth) in enumerate(zip(all_axes, depths, strict=True)):
+        scored = np.isfinite(held.observed[:, at] + held.predicted[:, at])
+        if scored.any():
+            draw_agreement(axes, held.observed[scored, at], held.predicted[scored, at])
+        axes.set_title(depth, fontsize=10)
+    report.figure(figure, "Observed values are the means of each profile's equal-area spline over the interval.")
+    report.bullets(f"{METRICS[key][0]}: {METRICS[key][1]}." for key in keys if key in METRICS)
+
+
+def _describe_kriging(report: Report, kriging: DepthKriging) -> None:
+    variogram = kriging.variogram
     report.section("Method")
     report.text(
-        f"Ordinary kriging in three dimensions, by PyKrige, of {len(study.model.depth):,} horizons at "
-        f"{len(study.model.xy):,} locations, about a piecewise linear trend with depth. The variogram is a nugget and "
+        f"Ordinary kriging in three dimensions, by PyKrige, of {len(kriging.depth):,} horizons at "
+        f"{len(kriging.xy):,} locations, about a piecewise linear trend with depth. The variogram is a nugget and "
         f"two exponential structures, with a vertical anisotropy of {format_number(100 * variogram.anisotropy, 3)}."
     )
     structures = [
@@ -147,7 +181,3 @@ def kriging_report(study: SliceStudy, name: str, source: str, settings: Mapping[
         ["Structure", "Sill", "Range across (m)", "Range down (cm)"],
         [["Nugget", variogram.nugget, None, None], *structures],
     )
-    _findings(report, study.survey.horizons)
-    report.section("Settings")
-    report.table([], settings.items())
-    return report

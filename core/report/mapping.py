@@ -46,7 +46,7 @@ def describe_results(
     if request.threshold is not None:
         probability = evaluation.held_out.values["exceedance"] if evaluation else None
         exceeded = evaluation.observed > request.threshold if evaluation else None
-        areas = _risk_areas(written["exceedance"], previews, grid)
+        areas = risk_areas(written["exceedance"], previews, grid)
         describe_exceedance(report, request.threshold, probability, exceeded, areas)
     if model.applicability is not None and "applicability" in previews:
         describe_applicability(report, model.applicability, previews["applicability"][0])
@@ -150,7 +150,7 @@ def _describe_scores(report: Report, survey: Survey, study: Study, evaluation: E
     report.table([], METRICS.values())
 
 
-def _risk_areas(path: str, previews: Mapping[str, Floats], grid: Grid | None) -> Floats | None:
+def risk_areas(path: str, previews: Mapping[str, Floats], grid: Grid | None, band: int = 0) -> Floats | None:
     """Square metres at each level of risk: of the raster if there is one, else of the preview."""
 
     def areas(values: Floats, part: Grid) -> Floats:
@@ -161,8 +161,8 @@ def _risk_areas(path: str, previews: Mapping[str, Floats], grid: Grid | None) ->
     if grid is None:
         return None
     if not path:
-        return areas(previews["exceedance"][0], grid)
-    stack = Stack.of(open_written(path))
+        return areas(previews["exceedance"][band], grid)
+    stack = Stack.of([open_written(path)[band]])
     return np.sum([areas(stack.read(window)[0], stack.grid.part(window)) for window in stack.tiles()], axis=0)
 
 

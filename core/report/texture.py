@@ -11,7 +11,7 @@ from ..libraries import matplotlib
 from ..model.composition import ZERO_REPLACEMENT
 from ..model.mapping import count_sentences
 from ..model.products import Request
-from ..model.texture import PARTS
+from ..model.texture import PARTS, measured_parts
 from ..model.texture_classes import SYSTEMS, TextureSystem
 from ..raster import Grid
 from ..survey.assembly import Survey
@@ -19,6 +19,7 @@ from ..validation.metrics import METRICS
 from ..validation.texture import TextureEvaluation, TextureStudy
 from .charts import MOST_POINTS, draw_agreement, draw_raster, map_height
 from .document import Report, new_figure
+from .layered import describe_applicabilities, describe_risks
 from .mapping import map_previews
 from .method import describe_samples, describe_settings, model_steps
 from .point_maps import marker_size
@@ -173,9 +174,15 @@ def texture_report(
         _describe_maps(report, previews, grid, limit)
         report.bullets(count_sentences(counts))
         mapped = previews["prediction"][:, np.isfinite(previews["prediction"][0])]
-    _describe_triangle(report, survey.samples.target.T, mapped, limit)
+    _describe_triangle(report, measured_parts(survey.samples), mapped, limit)
     if study.evaluations:
         _describe_scores(report, study.evaluations, limit)
+    if request.threshold is not None:
+        own = study.evaluations.get(study.title)
+        outcomes = (own.held_out.values["exceedance"], own.observed) if own else None
+        describe_risks(report, PARTS, request.threshold, outcomes, previews, grid, written["exceedance"])
+    if grid is not None and model.applicabilities:
+        describe_applicabilities(report, PARTS, model.applicabilities, previews["applicability"][::2], grid)
     describe_samples(report, survey, tested)
     report.section("Method")
     first = (

@@ -51,14 +51,19 @@ def describe_coverage(report: Report, ranks: Floats, confidence: float) -> None:
 
 
 def describe_exceedance(
-    report: Report, threshold: float, probability: Floats | None, exceeded: Flags | None, areas: Floats | None
+    report: Report,
+    threshold: float,
+    probability: Floats | None,
+    exceeded: Flags | None,
+    areas: Floats | None,
+    layer: str = "",
 ) -> None:
     """The held-out `probability` and outcome at each sample, and the map's square metres at each of `RISK_LEVELS`.
 
-    Without validation or without a map, pass None for that part.
+    Without validation or without a map, pass None for that part. `layer` names a fraction or a depth.
     """
     limit = format_number(threshold)
-    report.section(f"The risk of exceeding {limit}")
+    report.section(f"The risk of exceeding {limit}" + (f": {layer}" if layer else ""))
     if areas is not None and areas.sum() > 0:
         edges = 100 * np.append(0, RISK_LIMITS)
         report.table(

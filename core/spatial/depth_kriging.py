@@ -10,6 +10,7 @@ import numpy as np
 from .. import job
 from ..arrays import Floats, Integers
 from ..libraries import pykrige, scipy
+from ..storable import require, storable
 
 NEIGHBOURING_PROFILES = 20
 PATCH_PROFILES = 8
@@ -20,6 +21,7 @@ TREND_KNOTS = 8
 BLOCK = 2000
 
 
+@storable
 @dataclass(frozen=True)
 class DepthVariogram:
     """A nugget and two exponential structures, with ranges in metres across.
@@ -41,6 +43,7 @@ class DepthVariogram:
         return self.nugget + sum(self.sills) - self.covariance(distance)
 
 
+@storable
 @dataclass(frozen=True)
 class DepthKriging:
     """Profiles at `xy` (metres), and their horizons, sorted by `profile`, as points at their middle `depth` (cm)."""
@@ -52,6 +55,9 @@ class DepthKriging:
     knots: Floats
     trend: Floats
     variogram: DepthVariogram
+
+    def __post_init__(self) -> None:
+        require(self.profile.shape == self.depth.shape == self.residuals.shape, "its horizons do not match")
 
     def predict(self, xy: Floats, interval: Floats) -> tuple[Floats, Floats]:
         """The mean over a depth interval at each site, and the kriging variance at the interval's middle.
@@ -77,9 +83,8 @@ class DepthKriging:
                 local_mean, local_variance = kriging.execute("points", xy[rows, 0], xy[rows, 1], z)
                 mean[rows] += share * np.asarray(local_mean)
                 variance[rows] += share * np.asarray(local_variance)
-        return mean + np.interp(np.linspace(interval[0], interval[1], 41), self.knots, self.trend).mean(), np.maximum(
-            variance, 0
-        )
+        trend = np.interp(np.linspace(interval[0], interval[1], 41), self.knots, self.trend).mean()
+        return mean + trend, np.maximum(variance, 0)
 
     @cached_property
     def _tree(self) -> Any:

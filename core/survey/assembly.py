@@ -185,7 +185,8 @@ def assemble(
     if samples.sites.xy is not None and (repeats := len(rows) - 1 - int(location_ids(samples.sites.xy).max())):
         accounting.note(f"{repeats:,} rows repeat another's location. They are replicates, held out together.")
     if samples.censored.any():
-        accounting.note(f"{samples.censored.sum():,} samples are non-detects, modelled as lying below their limit.")
+        below = samples.censored.reshape(len(samples), -1).any(axis=1)
+        accounting.note(f"{below.sum():,} samples are non-detects, modelled as lying below their limit.")
     sketch = "" if hashes is None else lineage.sketch(hashes)
     return Survey(table, targets, samples, rows, accounting, frame, stack, tuple(fields), target, returned, sketch)
 
@@ -227,7 +228,7 @@ def _read_targets(
         labels = table.labels(names[0])
         accounting.leave_out(labels == "", f"no value of '{names[0]}'")
         return labels, np.zeros(len(table), bool)
-    columns, flags = [], np.zeros(len(table), bool)
+    columns, flags = [], []
     for name in names:
         values, censored, unreadable = table.numbers(name)
         if unreadable.any() and not np.isfinite(values).any():
@@ -238,9 +239,10 @@ def _read_targets(
         accounting.leave_out(np.isnan(values), f"no value of '{name}'")
         _check_bounds(table, name, values, settings)
         columns.append(values)
-        flags |= censored
-    values = columns[0] if len(names) == 1 else np.column_stack(columns)
-    return (settings.screen(values, accounting) if settings.screen else values), flags
+        flags.append(censored)
+    if len(names) > 1:
+        values, censored = np.column_stack(columns), np.column_stack(flags)
+    return (settings.screen(values, accounting) if settings.screen else values), censored
 
 
 def _check_bounds(table: Table, name: str, values: Floats, settings: TargetSettings) -> None:

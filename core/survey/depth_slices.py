@@ -1,25 +1,28 @@
 """From a table of horizons to validated maps of depth slices."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .. import files, job
-from ..arrays import Array, Flags, Floats
+from .. import job
+from ..arrays import Array, Floats
 from ..errors import InputError, listing
-from ..raster import Frame, Grid, RasterFile, Stack, Tile, map_tiles
+from ..model.depths import DepthModel, interval_name
+from ..model.products import Request
+from ..model.storage import SavedModel
+from ..model.transforms import Transform
+from ..raster import Frame, Stack
+from ..raster.crs import transform
 from ..raster.grid import bounds_of
-from ..spatial.depth_kriging import DepthKriging
 from ..tables.table import Table
 from ..validation.folds import FoldSettings
 from ..validation.metrics import METRICS
-from ..validation.profiles import HeldOutProfiles, ProfileSurvey, validate_profiles
+from ..validation.profiles import HeldOutProfiles, ProfileSurvey, fit_and_validate
 from . import lineage
 from .assembly import placed, whole_column
 from .covariates import Accounting
-from .horizons import Horizons, interval_name
+from .horizons import Horizons
 from .placement import GridSettings, check_area_of_use, map_points, overlaps, plan_stack, why_they_miss
 from .standard_depths import DepthRules, measurements
 
@@ -28,48 +31,33 @@ FEWEST_REACHING = 3
 
 @dataclass(frozen=True)
 class Slices:
-    """What is asked for: `intervals` in centimetres, the property's bounds in `rules`, and the level in per cent."""
+    """What is asked for: `intervals` in centimetres, the property's bounds in `rules`, a level and a threshold."""
 
     intervals: Floats
     rules: DepthRules
-    confidence: float
+    request: Request
 
 
 @dataclass(frozen=True)
 class SliceStudy:
-    """A fitted kriging and its validation. `intervals` are those that the profiles reach."""
+    """A fitted kriging and its validation. The model's intervals are those that the profiles reach."""
 
     table: Table
     survey: ProfileSurvey
-    intervals: Floats
     observed: Floats
-    model: DepthKriging
+    model: DepthModel
     held_out: HeldOutProfiles | None
     frame: Frame
     stack: Stack
 
-    def on(self, grid: Grid, inside: Flags) -> Floats:
-        """(4, slices, height, width): the prediction, sd, lower and upper limit of the cells that are `inside`."""
-        rows, columns = np.nonzero(inside)
-        xy = grid.centres_in_metres(rows, columns, self.frame)
-        maps = np.full((4, len(self.intervals), *inside.shape), np.nan, np.float32)
-
-        def krige(at: int) -> None:
-            mean, variance = self.model.predict(xy, self.intervals[at])
-            sd = np.sqrt(variance) * (self.held_out.sd_factors[at] if self.held_out else 1)
-            mean, lower, upper = self.survey.limits(mean, sd)
-            maps[:, at, inside] = mean, sd, lower, upper
-
-        for _ in job.parallel_map(krige, range(len(self.intervals))):
-            pass
-        return maps
-
-    def tags(self, names: list[str]) -> dict[str, str]:
-        """Metadata by which these maps are refused as covariates for the same profiles' standard depths."""
-        xy = self.frame.from_metres(self.survey.xy, self.table.crs)
+    def saved(self, algorithm: str) -> SavedModel:
+        """The model with what it takes to apply it, and to refuse its maps as covariates of the same profiles."""
+        xy, crs = self.frame.from_metres(self.survey.xy, self.table.crs), self.stack.grid.crs
         known = np.isfinite(self.observed + xy[:, :1])
         hashes = lineage.fingerprints(xy[np.nonzero(known)[0]], self.table.crs, self.observed[known][:, None])
-        return lineage.tags(names, lineage.sketch(hashes))
+        bounds = bounds_of(transform(xy[self.survey.usable], self.table.crs, crs))
+        targets = self.model.products()["prediction"].bands
+        return SavedModel(self.model, self.frame, targets, algorithm, lineage.sketch(hashes), bounds, crs)
 
     def columns(self) -> dict[str, Array]:
         """Each profile's observed and held-out values at each depth, and its fold."""
@@ -80,7 +68,7 @@ class SliceStudy:
             arrays["residual"] = self.observed - held.predicted
         columns = {
             interval_name(kind, interval): array[:, at]
-            for at, interval in enumerate(self.intervals)
+            for at, interval in enumerate(self.model.intervals)
             for kind, array in arrays.items()
         }
         if held:
@@ -115,9 +103,9 @@ def study_slices(
 
     values = measurements(table, horizons, field)[0]
     where, stretch = frame.to_metres(xy, table.crs), anisotropy and anisotropy / 100
-    survey = ProfileSurvey(where, horizons, values, slices.rules.bounds(values), slices.confidence, stretch)
+    survey = ProfileSurvey(where, horizons, values, Transform("none", *slices.rules.bounds(values)), stretch)
     job.log(f"{len(survey.usable):,} of the {len(xy):,} profiles have a location and a value of '{field}'.")
-    observed = np.clip(slices.rules.means(horizons, values[:, None], slices.intervals)[..., 0], *survey.bounds)
+    observed = survey.bounds.clip(slices.rules.means(horizons, values[:, None], slices.intervals)[..., 0])
     reached = np.isfinite(observed[survey.usable]).sum(axis=0) >= FEWEST_REACHING
     if not reached.all():
         depths = listing(f"{top:g}-{bottom:g} cm" for top, bottom in slices.intervals[~reached])
@@ -127,26 +115,13 @@ def study_slices(
     intervals, observed = slices.intervals[reached], observed[:, reached]
     with job.single_threaded_blas():
         folds = replace(folds, map_xy=frame.to_metres(map_points(stack), stack.grid.crs))
-        held_out = validate_profiles(survey, observed, intervals, folds)
-        return SliceStudy(table, survey, intervals, observed, survey.fit(survey.usable), held_out, frame, stack)
-
-
-def map_slices(study: SliceStudy, outputs: Mapping[str, RasterFile]) -> None:
-    """Write the `prediction` and `uncertainty` rasters, or those of them that are in `outputs`."""
-
-    def krige(tile: Tile) -> list[Floats]:
-        tile.counts["mapped"] += int(tile.inside.sum())
-        maps = study.on(tile.grid, tile.inside)
-        return [maps[0] if key == "prediction" else np.concatenate(maps[1:]) for key in outputs]
-
-    with files.transaction():
-        if outputs and not map_tiles(krige, study.stack, list(outputs.values()))["mapped"]:
-            raise InputError("No cell can be mapped: the MASK misses the map's grid.")
+        model, held_out = fit_and_validate(survey, field, observed, intervals, folds, slices.request)
+    return SliceStudy(table, survey, observed, model, held_out, frame, stack)
 
 
 def score_columns(study: SliceStudy) -> dict[str, list[Any]]:
     """A row of scores for each slice, and a last one for all."""
-    held, names = study.held_out, [f"{top:g} to {bottom:g} cm" for top, bottom in study.intervals]
+    held, names = study.held_out, [f"{top:g} to {bottom:g} cm" for top, bottom in study.model.intervals]
     rows = [held.scores(at) if held else {"n": 0} for at in (*range(len(names)), None)]
     keys = ("n", *METRICS, "rmse_of_mean")
     return {"depth": [*names, "all"]} | {key: [row.get(key, np.nan) for row in rows] for key in keys}

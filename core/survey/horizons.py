@@ -53,11 +53,6 @@ def parse_depths(text: str) -> Floats:
     return np.array(list(dict.fromkeys(map(tuple, pairs))))
 
 
-def interval_name(name: str, interval: Floats) -> str:
-    """The name of a property at a depth, such as 'clay_0_5'."""
-    return f"{name}_{interval[0]:g}_{interval[1]:g}"
-
-
 def find_horizons(table: Table, profile: str = "", top: str = "", bottom: str = "", unit: str = "auto") -> Horizons:
     """Read the profiles and depths. With no `profile` field, rows at one location are a profile.
 

@@ -10,11 +10,11 @@ from ..arrays import Array, Flags, Floats
 from ..errors import InputError, listing
 from ..model.censoring import FEWEST_DETECTED, impute
 from ..model.composition import DEFAULT_TOLERANCE, WHOLE, close, in_per_cent
+from ..model.depths import interval_name
+from ..model.texture import PARTS as TEXTURE
 from ..tables.table import CENSORED_SUFFIX, Table
-from .horizons import Horizons, interval_name
+from .horizons import Horizons
 from .spline import DEFAULT_COVERAGE, DEFAULT_SMOOTHING, interval_means
-
-TEXTURE_NAMES = ("sand", "silt", "clay")
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ def standard_depths(
     """
     fields = list(dict.fromkeys(table.find(field) for field in (*fields, *parts)))
     parts = list(dict.fromkeys(table.find(part) for part in parts))
-    if not parts and all(table.has(name) and table.find(name) in fields for name in TEXTURE_NAMES):
-        parts = [table.find(name) for name in TEXTURE_NAMES]
+    if not parts and all(table.has(name) and table.find(name) in fields for name in TEXTURE):
+        parts = [table.find(name) for name in TEXTURE]
     if not fields or len(parts) == 1:
         raise InputError(
             "Choose the properties to put on standard depths (FIELDS), and in PARTS none or all of a whole."

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from .. import job
-from ..arrays import Floats, Integers
+from ..arrays import Flags, Floats, Integers
 from ..data import Samples, Sites, location_ids
 from ..errors import InputError
-from ..libraries import scipy
+from ..learners.base import INNER_FOLDS, Training
+from ..model.applicability import fit_applicability
+from ..model.depths import DepthModel, slice_distribution
+from ..model.products import Request
+from ..model.transforms import Transform
+from ..model.uncertainty import Uncertainty, calibrate
 from ..spatial.depth_kriging import DepthKriging, fit_depth_kriging
 from ..survey.horizons import Horizons, without_overlaps
 from .folds import Folds, FoldSettings, make_folds
@@ -17,22 +23,21 @@ from .metrics import score
 
 FEWEST_PROFILES = 8
 MOST_HORIZONS = 200_000
-# Held-out errors correct the kriging standard deviation of each slice as if this many had already confirmed it.
-PRIOR_PROFILES = 5
+# A slice with fewer held-out errors than this is calibrated on those of all slices.
+FEWEST_ERRORS = 8
 
 
 @dataclass(frozen=True)
 class ProfileSurvey:
     """Profiles at `xy` (metres, NaN if unknown) with a value, or NaN, for each of their `horizons`.
 
-    `bounds` hold the property, `confidence` is in per cent, and `anisotropy` is metres across for a centimetre down.
+    `bounds` hold the property, and `anisotropy` is metres across for a centimetre down.
     """
 
     xy: Floats
     horizons: Horizons
     values: Floats
-    bounds: tuple[float, float]
-    confidence: float
+    bounds: Transform
     anisotropy: float | None = None
 
     def __post_init__(self) -> None:
@@ -48,11 +53,6 @@ class ProfileSurvey:
         """The profiles that have a location and a value."""
         measured = np.unique(self.horizons.profile[np.isfinite(self.values)])
         return measured[np.isfinite(self.xy[measured, 0])]
-
-    def limits(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats, Floats]:
-        """The prediction and the two ends of its interval, within the bounds."""
-        reach = scipy.special.ndtri(0.5 + self.confidence / 200) * sd
-        return np.clip(mean, *self.bounds), np.clip(mean - reach, *self.bounds), np.clip(mean + reach, *self.bounds)
 
     def fit(self, profiles: Integers) -> DepthKriging:
         """A kriging of these profiles. Those at one location are replicates, and are averaged depth by depth."""
@@ -74,7 +74,8 @@ class ProfileSurvey:
 class HeldOutProfiles:
     """(profiles, slices) arrays, NaN where a profile was not held out or does not reach the slice.
 
-    `baseline` is the slice's mean in the training profiles, and `sd_factors` correct each slice's kriging sd.
+    `baseline` is the slice's mean in the training profiles. `exceedance` is NaN without a threshold, and `ranks` are
+    the probabilities of a value at most the one observed.
     """
 
     folds: Folds
@@ -83,8 +84,9 @@ class HeldOutProfiles:
     predicted: Floats
     lower: Floats
     upper: Floats
+    exceedance: Floats
+    ranks: Floats
     baseline: Floats
-    sd_factors: Floats
 
     def scores(self, at: int | None = None) -> dict[str, float]:
         """Of one slice, or of all. Scores are about each slice's own mean: the trend with depth earns nothing."""
@@ -99,39 +101,98 @@ class HeldOutProfiles:
         return {"n": int(scored.sum()), **score(*arrays), "rmse_of_mean": baseline}
 
 
-def validate_profiles(
-    survey: ProfileSurvey, observed: Floats, intervals: Floats, settings: FoldSettings
-) -> HeldOutProfiles | None:
-    """Refit trend and variogram without each fold's profiles, and predict their `observed` slice means."""
+@dataclass(frozen=True)
+class _Trials:
+    """The (profiles, slices) `mean` and `variance` that kriging gives each profile without it, and what was `observed`.
+
+    Rows are the survey's usable profiles. NaN in `observed` is a slice that the profile does not reach.
+    """
+
+    xy: Floats
+    observed: Floats
+    mean: Floats
+    variance: Floats
+    seed: int
+
+    def training(self, cells: Flags) -> Training:
+        """These cells of `observed`, grouped by location."""
+        xy = self.xy[np.nonzero(cells)[0]]
+        return Training(np.empty((len(xy), 0)), self.observed[cells], xy, location_ids(xy), (), (), self.seed)
+
+    def reaching(self, at: int) -> Flags:
+        """The cells of one slice that were observed."""
+        return np.logical_and(np.isfinite(self.observed), np.arange(self.observed.shape[1]) == at)
+
+    def uncertainty(self, at: int, profiles: Flags) -> Uncertainty:
+        """Of one slice, from the errors at these profiles."""
+        cells = self.reaching(at) & profiles[:, None]
+        if cells.sum() < FEWEST_ERRORS:
+            cells = np.isfinite(self.observed) & profiles[:, None]
+        if not cells.any():
+            raise InputError("One fold holds every profile that reaches DEPTHS. Choose another VALIDATION or SEED.")
+        return calibrate(self.training(cells), self.mean[cells], self.variance[cells])
+
+
+def fit_and_validate(
+    survey: ProfileSurvey, name: str, observed: Floats, intervals: Floats, settings: FoldSettings, request: Request
+) -> tuple[DepthModel, HeldOutProfiles | None]:
+    """A model whose errors are calibrated on whole profiles left out, and its validation unless that is `none`.
+
+    `observed` has the (profiles, slices) means over the `intervals`.
+    """
     usable = survey.usable
-    means = np.bincount(survey.horizons.profile, np.nan_to_num(survey.values)) / np.bincount(survey.horizons.profile)
-    folds = make_folds(Samples.of(Sites(survey.xy[usable]), means[usable]), settings)
-    if folds is None:
-        return None
-    fold = np.full(len(survey.xy), -1)
-    fold[usable] = folds.number
-    mean, variance, baseline = (np.full(observed.shape, np.nan) for _ in range(3))
+    sums = np.bincount(survey.horizons.profile, np.nan_to_num(survey.values))
+    counts = np.bincount(survey.horizons.profile, np.isfinite(survey.values))
+    folds = make_folds(Samples.of(Sites(survey.xy[usable]), sums[usable] / counts[usable]), settings)
+    number = np.full(len(usable), -1) if folds is None else folds.number
+    trials = _leave_out(survey, observed[usable], intervals, number, settings.seed)
+    uncertainties, areas = [], []
+    for at in range(len(intervals)):
+        cells = trials.reaching(at)
+        uncertainties.append(trials.uncertainty(at, np.ones(len(usable), bool)))
+        areas.append(fit_applicability(trials.training(cells), np.empty(0), number[cells[:, at]]))
+    model = DepthModel(name, intervals, survey.fit(usable), survey.bounds, tuple(uncertainties), tuple(areas))
+    return model, None if folds is None else _held_out(survey, observed, trials, folds, request)
 
-    def hold_out(number: int) -> None:
-        training, tested = usable[folds.number != number], fold == number
-        model = survey.fit(training)
+
+def _leave_out(survey: ProfileSurvey, observed: Floats, intervals: Floats, number: Integers, seed: int) -> _Trials:
+    """Refit trend and variogram without each fold. Profiles in no fold are split among themselves, for calibration."""
+    xy, spare = survey.xy[survey.usable], number < 0
+    trials = _Trials(xy, observed, np.empty(observed.shape), np.empty(observed.shape), seed)
+    splits = [(number != fold, number == fold) for fold in np.unique(number[~spare])]
+    if spare.any():
+        inner = np.random.default_rng(seed).permutation(len(xy))[location_ids(xy)]
+        inner[spare] = np.unique(inner[spare], return_inverse=True)[1] % INNER_FOLDS
+        splits += [(spare & (inner != fold), spare & (inner == fold)) for fold in np.unique(inner[spare])]
+
+    def krige(split: tuple[Flags, Flags]) -> None:
+        training, tested = split
+        kriging = survey.fit(survey.usable[training])
         for at, interval in enumerate(intervals):
-            mean[tested, at], variance[tested, at] = model.predict(survey.xy[tested], interval)
-        known = np.isfinite(observed[training])
-        baseline[tested] = np.nansum(observed[training], axis=0) / np.where(
-            known.any(axis=0), known.sum(axis=0), np.nan
-        )
+            trials.mean[tested, at], trials.variance[tested, at] = kriging.predict(xy[tested], interval)
 
-    for _ in job.parallel_map(hold_out, range(folds.count)):
+    for _ in job.parallel_map(krige, splits):
         pass
-    squared = (observed - mean) ** 2 / np.maximum(variance, 1e-30)
+    return trials
 
-    def factors(errors: Floats) -> Floats:
-        return np.sqrt(
-            (np.nansum(errors, axis=0) + PRIOR_PROFILES) / (np.isfinite(errors).sum(axis=0) + PRIOR_PROFILES)
-        )
 
-    sd = np.sqrt(variance)
-    for number in range(folds.count):  # a fold's own errors take no part in the width of its intervals
-        sd[fold == number] *= factors(squared[fold != number])
-    return HeldOutProfiles(folds, fold, observed, *survey.limits(mean, sd), baseline, factors(squared))
+def _held_out(
+    survey: ProfileSurvey, observed: Floats, trials: _Trials, folds: Folds, request: Request
+) -> HeldOutProfiles:
+    """A fold's own errors take no part in its intervals."""
+    fold = np.full(len(survey.xy), -1)
+    fold[survey.usable] = folds.number
+    predicted, lower, upper, exceedance, ranks, baseline = np.full((6, *observed.shape), np.nan)
+    for number, at in product(range(folds.count), range(observed.shape[1])):
+        job.checkpoint()
+        tested, cells = folds.number == number, (fold == number, at)
+        kriged = trials.mean[tested, at], trials.variance[tested, at], trials.xy[tested]
+        belief = slice_distribution(*kriged, trials.uncertainty(at, ~tested), survey.bounds)
+        predicted[cells] = belief.mean
+        lower[cells], upper[cells] = belief.interval(request.confidence)
+        ranks[cells] = belief.rank(observed[cells], np.zeros(tested.sum(), bool))
+        if request.threshold is not None:
+            exceedance[cells] = belief.exceedance(request.threshold)
+        if np.isfinite(others := trials.observed[~tested, at]).any():
+            baseline[cells] = np.nanmean(others)
+    return HeldOutProfiles(folds, fold, observed, predicted, lower, upper, exceedance, ranks, baseline)

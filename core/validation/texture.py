@@ -1,18 +1,18 @@
 """Held-out scores of a texture model, taken after closing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from .. import job
 from ..arrays import Array, Floats
-from ..data import Samples
-from ..model.composition import aitchison_distance, close
+from ..data import Samples, Sites
+from ..model.composition import WHOLE, aitchison_distance
 from ..model.products import Request
 from ..model.recipe import Recipe
-from ..model.texture import PARTS, TextureModel, fit_texture
-from .crossvalidation import HeldOut, cross_validate
+from ..model.texture import PARTS, TRACE, TextureModel, fit_texture, measured_parts
+from .crossvalidation import MOST_SCRAMBLED, SCRAMBLED_ROWS, HeldOut, cross_validate
 from .folds import Folds
 from .metrics import METRICS, score
 from .study import MEAN, standard_baselines
@@ -37,8 +37,7 @@ class TextureEvaluation:
     @cached_property
     def scores(self) -> dict[str, dict[str, float]]:
         """The usual scores of each fraction."""
-        # Simulated parts stop just short of 0, which must not put a measured 0 outside its interval.
-        limits = np.round(self.limits, 5)
+        limits = np.where(self.limits < TRACE, 0, np.where(self.limits > WHOLE - TRACE, WHOLE, self.limits))
         return {part: score(self.observed[j], self.predicted[j], *limits[j]) for j, part in enumerate(PARTS)}
 
     @property
@@ -54,6 +53,16 @@ class TextureEvaluation:
         pooled = {key: float(np.mean([one[key] for one in each])) for key in ("mae", "picp")}
         pooled |= {"rmse": float(np.sqrt(squares)), "r2": float(1 - squares / spread) if spread > 1e-12 else np.nan}
         return pooled | {"aitchison": float(self.distances.mean())}
+
+    def importance(self) -> dict[str, Floats]:
+        """For each covariate, how much each fraction's RMSE rises when it is scrambled; empty unless asked for."""
+        notes, rows = [note or {} for note in self.held_out.notes], np.bincount(self.held_out.fold)
+        squares = ((self.observed - self.predicted) ** 2).mean(axis=1)
+        rises = {
+            name: np.average([note.get(name, np.zeros(len(PARTS))) for note in notes], axis=0, weights=rows)
+            for name in dict.fromkeys(name for note in notes for name in note)
+        }
+        return {name: np.sqrt(np.maximum(squares + rise, 0)) - np.sqrt(squares) for name, rise in rises.items()}
 
     def columns(self) -> dict[str, Array]:
         """The fields of the held-out rows."""
@@ -85,13 +94,38 @@ class TextureStudy:
 
 
 def evaluate_texture(
-    recipe: Recipe, composition: str, samples: Samples, folds: Folds, request: Request
+    recipe: Recipe, composition: str, samples: Samples, folds: Folds, request: Request, explain: bool = False
 ) -> TextureEvaluation:
-    """Cross-validate the whole texture model."""
-    wanted = Request(("prediction", "uncertainty"), request.confidence)
-    fit_function = partial(fit_texture, recipe, composition, None)
-    held_out = cross_validate(fit_function, samples, folds, lambda model, sites: model.produce(sites, wanted).values)
-    return TextureEvaluation(held_out, close(folds.tested(samples).target[held_out.rows].T).parts)
+    """Cross-validate the whole texture model. With `explain`, also find what `importance` needs."""
+    wanted = replace(request, products=("prediction", "uncertainty"))
+    held_out = cross_validate(
+        partial(fit_texture, recipe, composition, None),
+        samples,
+        folds,
+        lambda model, sites: model.produce(sites, wanted).values,
+        _scrambling_cost if explain else None,
+    )
+    return TextureEvaluation(held_out, measured_parts(folds.tested(samples))[:, held_out.rows])
+
+
+def _scrambling_cost(model: TextureModel, training: Samples, held: Samples) -> dict[str, Floats]:
+    """The rise in each closed fraction's squared error when held-out rows get one covariate from training rows."""
+    recipe, names = model.models[0].recipe, model.covariates
+    if recipe.learner == "mean" or not 1 < len(names) <= MOST_SCRAMBLED:
+        return {}
+    random = np.random.default_rng(recipe.seed)
+    held = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
+    donors = training.sites.take(random.integers(len(training), size=len(held)))
+    columns = {
+        name: np.concatenate(
+            [(donors if name == scrambled else held.sites).columns[name] for scrambled in (None, *names)]
+        )
+        for name in names
+    }
+    xy = None if held.sites.xy is None else np.tile(held.sites.xy, (len(names) + 1, 1))
+    predicted = model.produce(Sites(xy, columns), Request()).values["prediction"].reshape(len(PARTS), -1, len(held))
+    errors = ((predicted - held.target.T[:, None]) ** 2).mean(axis=2).T
+    return dict(zip(names, errors[1:] - errors[0], strict=True))
 
 
 def run_texture_study(
@@ -103,14 +137,15 @@ def run_texture_study(
     folds: Folds | None,
     request: Request,
     compare: bool,
+    explain: bool = False,
 ) -> TextureStudy:
-    """Fit, then validate; with `compare`, beside the mean and ordinary kriging."""
+    """Fit, then validate; with `compare`, beside the mean and ordinary kriging. `explain` adds applicability."""
     with job.stage("Fitting the model", 0, 0.2 if folds else 1):
         model = fit_texture(recipe, composition, silt_limit, samples)
     evaluations = {}
     if folds is not None:
         with job.stage(f"Validating by {folds.description}", 0.2, 0.85):
-            evaluations[title] = evaluate_texture(recipe, composition, samples, folds, request)
+            evaluations[title] = evaluate_texture(recipe, composition, samples, folds, request, explain)
         with job.stage("Validating the baselines", 0.85, 1):
             bare = samples if samples.sites.xy is None else samples.with_columns({})
             for name, baseline in standard_baselines(recipe, samples).items() if compare else ():
@@ -118,4 +153,8 @@ def run_texture_study(
                 evaluations[name] = evaluate_texture(
                     baseline, "closure" if name == MEAN else composition, bare, folds, request
                 )
+    if explain:
+        importance = evaluations[title].importance() if evaluations else {}
+        numbers = np.full(len(samples), -1) if folds is None else folds.number
+        model = model.with_applicability(samples, importance, numbers)
     return TextureStudy(title, model, evaluations)
