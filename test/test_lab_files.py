@@ -78,6 +78,7 @@ def test_windows_1252(read):
         ("id;zinc\nA;1.022\nB;640\n", "'1.022' could be"),
         (CLEAN.replace("22.25", "22,25"), "line 3 has 5 cells"),
         ("id,ph,zinc,note\nA,6.1,80,\nB,6,5,120,\nC,7,95,wet\n", "line 3 has 5 cells"),
+        (CLEAN + "id,use,zinc,clay\nE,Crop,300,14\n", "line 6 is a second header"),
         (CLEAN.replace("Forest", '"Forest'), "line 3: a quote"),
         (bytes(range(256)) * 20, "not text"),
     ],
@@ -108,6 +109,25 @@ def test_non_detects_keep_their_limits_as_text_and_once_typed(read):
 def test_a_row_of_limits_gives_the_limit(read):
     table = read("id,cd,pb\nLOD,0.1,2\nA,<LOD,5\nB,0.7,BDL\n").table
     same([table.columns["cd"], table.columns["pb"]], [[0.1, 0.7], [5, 2]])
+
+
+def test_a_row_of_limits_at_the_foot_is_no_sample(read):
+    rows = "".join(f"S{at},{at},5\n" for at in range(1, 7))
+    table = read(f"id,cd,pb\nA,<LOD,5\n{rows}Mean,3.5,5\nLOD,0.1,2\n").table
+    same(table.columns["cd"], [0.1, 1, 2, 3, 4, 5, 6])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "expected"),
+    [
+        ("Longitude (W),Lat (°S)", "53.2,30.5", [-53.2, -30.5]),
+        ("lon [deg west],lat (N)", "53.2,30.5", [-53.2, 30.5]),
+        ("Longitude (W),Latitude (S)", "-53.2,-30.5", [-53.2, -30.5]),
+        ("lon (WGS84),lat (degrees)", "53.2,30.5", [53.2, 30.5]),
+    ],
+)
+def test_a_hemisphere_in_the_header_gives_the_sign(read, header, row, expected):
+    same(read(f"{header}\n{row}\n").table.located(*header.split(",")).xy, [expected])
 
 
 def test_mixed_units_are_not_mixed(read):

@@ -80,6 +80,8 @@ def find_layout(name: str, sheet: Sheet, header_line: int | None = None) -> Layo
     for reason, rows in _other_rows(cells, filled, body, [] if header is None else [header, *describing]).items():
         skipped[reason] = rows
         body = np.setdiff1d(body, rows, assume_unique=True) if rows else body
+    if header is not None:
+        _refuse_second_table(name, sheet, header, body)
     if not len(body):
         raise InputError(f"'{name}' has a header but no rows of samples under it.")
 
@@ -137,17 +139,32 @@ def _other_rows(cells: Array, filled: Flags, body: Integers, headers: list[int])
             # 'Total' in most rows is a kind of analysis, not a sum.
             if "total" not in label or repeats[text] <= max(1, len(body) // 4):
                 found["comments or totals"].append(row)
-        elif repeats[text] == 1 and row in body[:5] and LIMITS.fullmatch(label.replace(" ", "")):
-            found["detection limits"].append(row)
+        elif repeats[text] == 1 and LIMITS.fullmatch(label.replace(" ", "")):
+            at_foot = row in body[-5:] and len(label) > 2  # there, 'BG' is more likely a sample
+            if at_foot or row in body[:5]:
+                found["detection limits"].append(row)
     for row, text in zip(body[:-30:-1].tolist(), leading[:-30:-1].tolist(), strict=True):
         label = worded.get(text, "")
         footnote = wide and counts[row] == 1 and (text.count(" ") > 1 or not counts[row - 1] or not text[0].isalnum())
-        if row not in found["comments or totals"]:
+        if row not in found["comments or totals"] + found["detection limits"]:
             # 'SD' or 'Max' may name a sample, so these words count only once each, at the foot of the table.
             if not (footnote or (repeats[text] == 1 and SUMMARY.fullmatch(label))):
                 break
             found["comments or totals"].append(row)
     return found
+
+
+def _refuse_second_table(name: str, sheet: Sheet, header: int, body: Integers) -> None:
+    """A batch pasted under another, with other columns or another order, would be read under the first one's names."""
+    titles, first = sheet.cells[header], int((sheet.cells[header] != "").argmax())
+    known = {title for title in titles if read_cell(title).kind == Kind.TEXT}
+    for row in body[sheet.cells[body, first] == titles[first]].tolist():
+        cells = sheet.cells[row]
+        if len(known & set(cells)) > 1 and any(plain(a) != plain(b) for a, b in zip(cells, titles, strict=True) if a):
+            raise InputError(
+                f"'{name}', line {sheet.lines[row]} is a second header, with other columns than the one on line "
+                f"{sheet.lines[header]}. Give both parts the same columns, or save them as separate files."
+            )
 
 
 def _titles(name: str, sheet: Sheet, header: int, body: Integers) -> Array:

@@ -23,6 +23,8 @@ SHAPEFILE_NAME_BYTES = 10
 
 DEGREE_NAMES = (("longitude", "long", "lon", "lng", "longitud"), ("latitude", "lat", "latitud"))
 PROJECTED_NAMES = (("easting", "east", "x", "utm x", "x coord"), ("northing", "north", "y", "utm y", "y coord"))
+# 'Longitude (°W)' and 'Latitude (south)' are written without their minus sign.
+NEGATIVE_SIDES = tuple(re.compile(rf"[(\[](?:° ?|deg\w*\.? )?(?:{side})[)\]]$") for side in ("w|west", "s|south"))
 
 
 def name_key(name: str) -> str:
@@ -178,6 +180,10 @@ class Table:
         if not crs and _without_unit(names[0]) in DEGREE_NAMES[0] and _without_unit(names[1]) in DEGREE_NAMES[1]:
             job.log(f"'{self.name}' has no CRS: '{names[0]}' and '{names[1]}' are taken as WGS 84 degrees.")
             crs = reference("EPSG:4326").ExportToWkt()
+        for name, side, degrees in zip(names, NEGATIVE_SIDES, xy.T, strict=True):
+            if is_geographic(crs) and side.search(plain(name)) and not (degrees < 0).any():
+                job.log(f"'{self.name}': the values of '{name}' are taken as negative degrees.")
+                degrees *= -1
         if is_geographic(crs) and (beyond := (np.abs(xy) > (360, 90)).any(axis=1)).any():
             row = int(np.argmax(beyond))
             raise InputError(
