@@ -29,7 +29,7 @@ DEPTH_UNIT = Choice(
     "DEPTH_UNIT",
     "Unit of the depth fields",
     "The intervals are always in centimetres.",
-    {"auto": "the unit in the field's name, else cm, or m where nothing is deeper than 5"}
+    {"auto": "the unit in the field's name, else cm, or m where every depth is under 5"}
     | dict.fromkeys(CENTIMETRES, ""),
     default="auto",
     advanced=True,

@@ -89,6 +89,11 @@ def test_ranges_metres_and_non_detects():
     }
 
 
+def test_a_non_detect_without_a_limit_is_not_a_gap():
+    result, _ = depths("0, 30, 60", ["cd"], DepthRules(None), top=[0, 30], bottom=[30, 60], cd=["2", "n.d."])
+    assert (result["cd_30_60"], result["cd_30_60_censored"]) == (2, 1)
+
+
 def test_one_name_for_two_places_is_refused():
     table = Table("t", {"id": [1, 1], "top": [0, 10], "bottom": [10, 20]}, np.array([[0.0, 0], [500, 0]]))
     with pytest.raises(InputError, match="more than 100 m apart"):
@@ -206,6 +211,8 @@ def test_both_algorithms(run, make_points, read_layer, read_raster, tmp_path):
     outputs |= {"OUTPUT_EXCEEDANCE": str(tmp_path / "risk.tif"), "OUTPUT_APPLICABILITY": str(tmp_path / "area.tif")}
     with pytest.raises(QgsProcessingException, match="needs a THRESHOLD"):
         run("depthkriging", INPUT=path, TARGET="clay", **outputs)
+    with pytest.raises(QgsProcessingException, match="beyond MINIMUM or MAXIMUM"):
+        run("depthkriging", INPUT=path, TARGET="clay", MAXIMUM=30, OUTPUT=outputs["OUTPUT"])
     outputs |= {"THRESHOLD": 25, "OUTPUT_MODEL": str(tmp_path / "clay.soilmodel")}
     results = run("depthkriging", INPUT=path, TARGET="clay", DEPTHS="0,30,100,200", CELL_SIZE=25, FOLDS=4, **outputs)
     assert "100-200 cm" in run.log

@@ -85,6 +85,7 @@ def test_parts_sum_to_100_and_intervals_hold(composition):
         np.testing.assert_allclose(mean.sum(axis=0), 100)
         assert ((lower >= 0) & (lower <= mean) & (mean <= upper) & (upper <= 100 + 1e-9) & (sd >= 0)).all()
     np.testing.assert_allclose(((lower <= new.target.T) & (upper >= new.target.T)).mean(axis=1), 0.9, atol=0.05)
+    assert (np.abs(model.ranks(new) - 0.5) < 0.45).mean() == pytest.approx(0.9, abs=0.04)
     assert np.array_equal(model.produce(new.sites, Request()).values["prediction"], mean)
 
 
@@ -136,7 +137,7 @@ def test_risk_applicability_and_non_detects_through_processing(run, make_points,
     assert read_raster(results["OUTPUT_APPLICABILITY"])["clay_applicable"].mean() > 0.8
     assert np.array(read_layer(results["OUTPUT_POINTS"])["clay_observed"])[clay < 8].max() < 7
     page = (tmp_path / "report.html").read_text()
-    assert "The risk of exceeding 35: clay" in page and "Where the model applies" in page
+    assert "The risk of exceeding 35: clay" in page and "Where the model applies" in page and "intervals hold" in page
 
 
 def test_log_ratios_give_the_mean_composition_not_the_centre():

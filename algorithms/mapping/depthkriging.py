@@ -56,7 +56,8 @@ class DepthKriging(Algorithm):
     """Kriges horizons in three dimensions, and maps a property at several depths in one run.
 
     A trend with depth is removed, and the rest is kriged with a variogram whose range down is far shorter than its
-    range across. Validation leaves out whole profiles, and scores each depth apart.
+    range across. Validation leaves out whole profiles, and scores each depth apart. Each depth's
+    intervals, and its probability of exceeding a THRESHOLD, are calibrated on the errors at profiles left out.
 
     It uses no covariates. Where you have them, 'Standard depths' followed by a mapping algorithm for each depth is
     usually more accurate.

@@ -142,6 +142,19 @@ class TextureModel(Mappable):
             above = (possible > request.threshold + TRACE).mean(axis=2)
         return np.array([possible.std(axis=2), lower, np.minimum(upper, WHOLE), above])
 
+    def ranks(self, samples: Samples) -> Floats:
+        """(parts, n) probabilities of a fraction at most the one measured.
+
+        A value at 0 or 100, or below a limit, stands for a range of ranks and takes the one nearest the middle.
+        """
+        beliefs = [model.distribution(samples.sites) for model in self.models]
+        measured, ranges = close(samples.target.T).parts[..., None], []
+        for rows in job.blocks(len(samples), SITES_AT_ONCE):
+            possible = self._simulate(beliefs, self.draws, rows)
+            ranges.append([(possible < measured[:, rows] + gap).mean(axis=2) for gap in (-TRACE, TRACE)])
+        least, most = np.concatenate(ranges, axis=2)
+        return np.clip(0.5, np.where(samples.censored.T, 0, least), most)
+
     def with_applicability(self, samples: Samples, importance: Mapping[str, Floats], folds: Integers) -> "TextureModel":
         """The model with its areas of applicability. `importance` has each covariate's weight for each fraction."""
         recipe = self.models[0].recipe

@@ -24,9 +24,8 @@ from ..validation.profiles import HeldOutProfiles
 from .charts import draw_agreement
 from .colours import COLOURS, stretch
 from .document import Report, format_number
-from .layered import DRAWN_LAYERS, describe_applicabilities, describe_risks
+from .layered import DRAWN_LAYERS, describe_applicabilities, describe_pooled_coverage, describe_risks
 from .point_maps import panels
-from .uncertainty import describe_coverage
 
 EXAMPLES = 4
 DRAWN_FIELDS = 6
@@ -117,8 +116,7 @@ def kriging_report(study: SliceStudy, request: Request, exceedance: str, setting
     _describe_slices(report, model.name, depths[:DRAWN_LAYERS], maps)
     if held and (tested := np.isfinite(held.observed + held.predicted)).any():
         _describe_validation(report, held, depths[:DRAWN_LAYERS], scores)
-        describe_coverage(report, held.ranks[tested], request.confidence)
-        report.text("Each depth of a profile counts as a sample here, so chance allows somewhat more than is drawn.")
+        describe_pooled_coverage(report, held.ranks[tested], request.confidence, "depth of a profile")
     if request.threshold is not None:
         outcomes = (held.exceedance.T, held.observed.T) if held else None
         describe_risks(report, depths, request.threshold, outcomes, maps, grid, exceedance)

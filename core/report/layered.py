@@ -1,4 +1,4 @@
-"""Risk and applicability of a map that has a layer for each fraction or depth."""
+"""Coverage, risk and applicability of a map that has a layer for each fraction or depth."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,9 +11,16 @@ from .charts import draw_raster, map_height
 from .document import Report
 from .mapping import risk_areas
 from .point_maps import panels
-from .uncertainty import describe_exceedance
+from .uncertainty import describe_coverage, describe_exceedance
 
 DRAWN_LAYERS = 12
+
+
+def describe_pooled_coverage(report: Report, ranks: Floats, confidence: float, unit: str) -> None:
+    """The coverage of all layers together. `unit` says what each of the `ranks` belongs to."""
+    if len(ranks):
+        describe_coverage(report, ranks, confidence)
+        report.text(f"Each {unit} counts separately here. Their errors go together, so chance allows somewhat more.")
 
 
 def describe_risks(
@@ -36,7 +43,7 @@ def describe_risks(
         describe_exceedance(report, threshold, probability, exceeded, risk_areas(path, previews, grid, at), label)
     if grid is not None:
         report.section("Maps of the risk")
-        _draw_layers(report, labels, previews["exceedance"], grid, "risk", f"The probability of over {threshold:g}.")
+        _draw_layers(report, labels, previews["exceedance"], grid, "risk", f"The probability above {threshold:g}.")
 
 
 def describe_applicabilities(

@@ -19,7 +19,7 @@ from ..validation.metrics import METRICS
 from ..validation.texture import TextureEvaluation, TextureStudy
 from .charts import MOST_POINTS, draw_agreement, draw_raster, map_height
 from .document import Report, new_figure
-from .layered import describe_applicabilities, describe_risks
+from .layered import describe_applicabilities, describe_pooled_coverage, describe_risks
 from .mapping import map_previews
 from .method import describe_samples, describe_settings, model_steps
 from .point_maps import marker_size
@@ -175,10 +175,10 @@ def texture_report(
         report.bullets(count_sentences(counts))
         mapped = previews["prediction"][:, np.isfinite(previews["prediction"][0])]
     _describe_triangle(report, measured_parts(survey.samples), mapped, limit)
-    if study.evaluations:
+    if own := study.evaluations.get(study.title):
         _describe_scores(report, study.evaluations, limit)
+        describe_pooled_coverage(report, own.ranks(), request.confidence, "fraction of a sample")
     if request.threshold is not None:
-        own = study.evaluations.get(study.title)
         outcomes = (own.held_out.values["exceedance"], own.observed) if own else None
         describe_risks(report, PARTS, request.threshold, outcomes, previews, grid, written["exceedance"])
     if grid is not None and model.applicabilities:

@@ -104,6 +104,9 @@ def study_slices(
     values = measurements(table, horizons, field)[0]
     where, stretch = frame.to_metres(xy, table.crs), anisotropy and anisotropy / 100
     survey = ProfileSurvey(where, horizons, values, Transform("none", *slices.rules.bounds(values)), stretch)
+    if (beyond := (values < survey.bounds.minimum) | (values > survey.bounds.maximum)).any():
+        rows = listing([table.row_name(row) for row in horizons.rows[beyond]], 5)
+        raise InputError(f"'{field}' is beyond MINIMUM or MAXIMUM in {rows}. Correct the values or the bounds.")
     job.log(f"{len(survey.usable):,} of the {len(xy):,} profiles have a location and a value of '{field}'.")
     observed = survey.bounds.clip(slices.rules.means(horizons, values[:, None], slices.intervals)[..., 0])
     reached = np.isfinite(observed[survey.usable]).sum(axis=0) >= FEWEST_REACHING

@@ -13,6 +13,7 @@ from ..model.composition import DEFAULT_TOLERANCE, WHOLE, close, in_per_cent
 from ..model.depths import interval_name
 from ..model.texture import PARTS as TEXTURE
 from ..tables.table import CENSORED_SUFFIX, Table
+from .covariates import with_limits
 from .horizons import Horizons
 from .spline import DEFAULT_COVERAGE, DEFAULT_SMOOTHING, interval_means
 
@@ -46,7 +47,8 @@ class DepthRules:
 def measurements(table: Table, horizons: Horizons, field: str) -> tuple[Floats, Floats, Flags]:
     """Each horizon's value with a stand-in for a non-detect, its value as reported, and which are non-detects."""
     numbers, rows = table.numbers(field), horizons.rows
-    reported, censored, unreadable = numbers.values[rows], numbers.censored[rows], numbers.unreadable[rows]
+    censored, unreadable = numbers.censored[rows], numbers.unreadable[rows]
+    reported = with_limits(numbers.values[rows], censored)
     known = np.isfinite(reported)
     if not known.any():
         raise InputError(f"The field '{field}' of '{table.name}' has no numbers.")

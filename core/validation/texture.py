@@ -19,6 +19,14 @@ from .study import MEAN, standard_baselines
 
 
 @dataclass(frozen=True)
+class TextureNote:
+    """One fold's (parts, rows) `TextureModel.ranks`, and each covariate's scrambling cost for each fraction."""
+
+    ranks: Floats
+    costs: dict[str, Floats]
+
+
+@dataclass(frozen=True)
 class TextureEvaluation:
     """`observed` and `predicted` are (parts, rows), both closed to 100."""
 
@@ -54,9 +62,13 @@ class TextureEvaluation:
         pooled |= {"rmse": float(np.sqrt(squares)), "r2": float(1 - squares / spread) if spread > 1e-12 else np.nan}
         return pooled | {"aitchison": float(self.distances.mean())}
 
+    def ranks(self) -> Floats:
+        """Those of every held-out fraction, in no order; empty unless asked for."""
+        return np.concatenate([np.empty(0), *(note.ranks.ravel() for note in self.held_out.notes if note)])
+
     def importance(self) -> dict[str, Floats]:
         """For each covariate, how much each fraction's RMSE rises when it is scrambled; empty unless asked for."""
-        notes, rows = [note or {} for note in self.held_out.notes], np.bincount(self.held_out.fold)
+        notes, rows = [note.costs if note else {} for note in self.held_out.notes], np.bincount(self.held_out.fold)
         squares = ((self.observed - self.predicted) ** 2).mean(axis=1)
         rises = {
             name: np.average([note.get(name, np.zeros(len(PARTS))) for note in notes], axis=0, weights=rows)
@@ -96,14 +108,18 @@ class TextureStudy:
 def evaluate_texture(
     recipe: Recipe, composition: str, samples: Samples, folds: Folds, request: Request, explain: bool = False
 ) -> TextureEvaluation:
-    """Cross-validate the whole texture model. With `explain`, also find what `importance` needs."""
+    """Cross-validate the whole texture model. With `explain`, also find what `importance` and `ranks` need."""
     wanted = replace(request, products=("prediction", "uncertainty"))
+
+    def inspect(model: TextureModel, training: Samples, held: Samples) -> TextureNote:
+        return TextureNote(model.ranks(held), _scrambling_cost(model, training, held))
+
     held_out = cross_validate(
         partial(fit_texture, recipe, composition, None),
         samples,
         folds,
         lambda model, sites: model.produce(sites, wanted).values,
-        _scrambling_cost if explain else None,
+        inspect if explain else None,
     )
     return TextureEvaluation(held_out, measured_parts(folds.tested(samples))[:, held_out.rows])
 
