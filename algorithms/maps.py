@@ -136,7 +136,8 @@ def write_maps(
     wanted, request = wanted_maps(run, maps), read_request(run)
     if not wanted or stack is None:
         return Counter()
-    name, products, files = ", ".join(saved.targets), saved.model.products(), {}
+    name = ", ".join(saved.targets) if len(saved.targets) <= 3 else f"{saved.targets[0]} to {saved.targets[-1]}"
+    products, files = saved.model.products(), {}
     for key, each in wanted.items():
         bands = [name if band == "predicted" else band for band in products[key].bands]
         tags = lineage.tags(saved.targets, saved.sketch)

@@ -7,6 +7,7 @@ import html
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from qgis.core import (
@@ -29,6 +30,7 @@ from .run import Run
 Value = TypeVar("Value", covariant=True)
 
 
+@cache
 def translate(text: str) -> str:
     """The text in the user's language, where a translation is installed."""
     return QCoreApplication.translate("soilmap", text) if text else ""
@@ -63,7 +65,7 @@ class Parameter(Generic[Value]):
     def add_to(self, algorithm: Any) -> None:
         definition, flag = self.define(), QgsProcessingParameterDefinition.Flag
         definition.setDescription(translate(self.label))
-        definition.setHelp(html.escape(self.full_help(), quote=False))
+        definition.setHelp(self._tooltip)
         if self.default is not None:
             definition.setDefaultValue(self.default)
         if self.optional:
@@ -71,6 +73,10 @@ class Parameter(Generic[Value]):
         if self.advanced:
             definition.setFlags(definition.flags() | flag.FlagAdvanced)
         algorithm.addParameter(definition)
+
+    @cached_property
+    def _tooltip(self) -> str:
+        return html.escape(self.full_help(), quote=False)
 
     def full_help(self) -> str:
         return translate(self.help)

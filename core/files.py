@@ -2,7 +2,6 @@
 
 import contextvars
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,7 +58,7 @@ def staged(path: str | Path) -> Path:
     if final.parent not in folders:
         try:
             # Not mkdtemp: on Windows, files would keep its owner-only permissions when they are moved out.
-            staging = final.parent / f"{STAGING_PREFIX}{secrets.token_hex(4)}"
+            staging = final.parent / f"{STAGING_PREFIX}{os.urandom(4).hex()}"
             staging.mkdir(parents=True)
             folders[final.parent] = staging
         except OSError as error:

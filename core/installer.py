@@ -1,7 +1,6 @@
 """Installs missing packages into a QGIS profile with pip, beside the host's own and never over them."""
 
 import importlib
-import importlib.metadata
 import json
 import os
 import re
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from . import job
 from .errors import InputError, listing
-from .libraries import is_installed
+from .libraries import is_installed, metadata
 from .packages import Package, activate, package_folder, project_name
 
 FIRST_PIP_WITH_REPORT = (22, 2)
@@ -75,7 +74,7 @@ def _resolve(requirements: list[str], work: Path) -> list[str]:
 
 def _present_versions() -> dict[str, str]:
     versions = {name: importlib.import_module(name).__version__ for name in HOST_PACKAGES if is_installed(name)}
-    for distribution in importlib.metadata.distributions():
+    for distribution in metadata.distributions():
         if name := project_name(distribution.metadata["Name"] or ""):
             versions.setdefault(name, distribution.version or "")
     return {name: version for name, version in versions.items() if PLAIN_VERSION.fullmatch(version)}

@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import importlib.metadata
 import platform
 import re
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .libraries import IMPORT_LOCK, is_installed
+from .libraries import IMPORT_LOCK, is_installed, metadata
 
 PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
 MODULES = {"scikit-learn": "sklearn", "xgboost-cpu": "xgboost"}  # where the import name is not the project's
@@ -87,7 +86,7 @@ def declared_packages() -> list[Package]:
         (array,) = re.findall(r"^dependencies = (\[.*?^\])", PYPROJECT.read_text("utf-8"), re.MULTILINE | re.DOTALL)
         lines = ast.literal_eval(array)
     else:
-        lines = [line for line in importlib.metadata.requires("soilmap") or [] if "extra ==" not in line]
+        lines = [line for line in metadata.requires("soilmap") or [] if "extra ==" not in line]
     by_module: dict[str, list[str]] = {}
     for line in lines:
         name = project_name(line)

@@ -357,3 +357,8 @@ def test_a_raster_never_replaces_a_geopackage_of_layers(run, zinc, make_points, 
 def test_the_field_that_a_dialog_starts_on_is_not_mapped(run, zinc):
     with pytest.raises(QgsProcessingException, match="only numbers the rows"):
         run("regressionkriging", **zinc | {"TARGET": "fid"})
+
+
+def test_a_placeholder_at_the_origin_is_no_location(run, make_points, scatter):
+    points = make_points("p", np.vstack([scatter, [[0, 0]]]), v=np.arange(61.0))
+    assert run("kriging", INPUT=points, TARGET="v", **QUICK)["SAMPLES_USED"] == 60 and "at (0, 0)" in run.log

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from .band import checked
 from .crs import crs_name, reference, same_crs
 from .grid import Bounds, Grid, bounds_of
 from .resampling import in_memory
+
+
+def vectors_in_memory() -> Any:
+    """An empty OGR data source. Its driver was renamed in GDAL 3.11."""
+    name = "MEM" if int(osgeo.gdal.VersionInfo()) >= 3110000 else "Memory"
+    return osgeo.ogr.GetDriverByName(name).CreateDataSource("")
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,7 @@ class Outline:
         near = (boxes[:, 0] <= east) & (boxes[:, 2] >= west) & (boxes[:, 1] <= north) & (boxes[:, 3] >= south)
         burnt = np.zeros((grid.height, grid.width), np.uint8)
         if near.any():
-            driver = ogr.GetDriverByName("MEM" if int(osgeo.gdal.VersionInfo()) >= 3110000 else "Memory")
-            source = driver.CreateDataSource("")
+            source = vectors_in_memory()
             layer = source.CreateLayer("outline", reference(grid.crs) if grid.crs else None)
             for index in np.flatnonzero(near).tolist():
                 feature = ogr.Feature(layer.GetLayerDefn())

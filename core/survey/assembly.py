@@ -107,6 +107,13 @@ def placed(table: Table, other_crs: str, accounting: Accounting) -> Table:
     if not present.any():
         raise InputError(f"No row of '{table.name}' has a location.")
     accounting.leave_out(~present, "no location")
+    xy = located(table.xy)
+    zero = (xy == 0).all(axis=1)
+    others = xy[present & ~zero]
+    if zero.any() and len(others) > 2 and np.hypot(*others.T).min() > 3 * np.hypot(*np.ptp(others, axis=0)):
+        accounting.leave_out(zero, "at (0, 0), far from the rest, which stands for no location")
+        present &= ~zero
+        table = replace(table, xy=np.where(zero[:, None], np.nan, xy))
     return replace(table, crs=resolve_crs(table.name, located(table.xy)[present], table.crs, other_crs))
 
 

@@ -9,6 +9,7 @@ from ..arrays import Array, Floats
 from ..errors import InputError
 from ..raster import Band
 from ..raster.crs import geographic_crs, transform
+from ..tables.table import cut_name
 
 TAG = "SOILMAP_SAMPLES"
 TARGET_TAG = "SOILMAP_TARGET"
@@ -42,7 +43,8 @@ def tags(targets: Sequence[str], samples: str) -> dict[str, str]:
 def refuse_own_maps(bands: Sequence[Band], fields: Iterable[str], targets: Sequence[str], hashes: Array | None) -> None:
     """Raise if a covariate was made from these samples' targets."""
     marked = tuple(f"{FIELD_PREFIX}{target}".casefold() for target in targets)
-    found = [name for name in fields if name.casefold().startswith(marked)]
+    in_shapefile = {cut_name(name) for name in marked}
+    found = [name for name in fields if name.casefold().startswith(marked) or name.casefold() in in_shapefile]
     for band in bands:
         if hashes is not None and TAG in band.metadata and _shares_samples(band, targets, hashes):
             found.append(band.layer)

@@ -12,6 +12,7 @@ from ..errors import InputError, listing
 from ..libraries import osgeo, scipy, sklearn, threadpoolctl
 from ..raster import Grid, Stack, Window
 from ..raster.band import checked
+from ..raster.outline import vectors_in_memory
 from ..raster.resampling import in_memory
 from .cells import draw_cells, usable
 
@@ -242,7 +243,7 @@ def dissolve(zones: Zones, grid: Grid) -> Sequence[bytes]:
         raise InputError(
             f"The zones have {patches:,} patches; the limit for polygons is {MOST_PATCHES:,}. Raise MIN_AREA."
         )
-    source = ogr.GetDriverByName("MEM" if int(osgeo.gdal.VersionInfo()) >= 3110000 else "Memory").CreateDataSource("")
+    source = vectors_in_memory()
     layer = source.CreateLayer("zones")
     layer.CreateField(ogr.FieldDefn("zone", ogr.OFTInteger))
     raster = in_memory(zones.codes, grid.geotransform)
