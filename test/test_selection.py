@@ -73,9 +73,24 @@ def test_relieff_matches_a_case_worked_by_hand():
 
 
 def test_rrelieff_matches_a_case_worked_by_hand():
-    # Nearest neighbours differ in x by 0.25, 0.25, 0.75 and in y by 0.2, 0.2, 0.8.
-    weights = relieff(training_of(np.array([[0.0], [1], [4]]), np.array([0.0, 2, 10])), neighbours=1)
-    assert weights == pytest.approx([0.7 / 1.2 - (1.25 - 0.7) / (3 - 1.2)])
+    # Nearest neighbours differ in x by 0.25, 0.25, 0.75. The ranks of y are 1.5, 1.5, 3, so differ by 0, 0, 0.75.
+    weights = relieff(training_of(np.array([[0.0], [1], [4]]), np.array([2.0, 2, 10])), neighbours=1)
+    assert weights == pytest.approx([0.5625 / 0.75 - (1.25 - 0.5625) / (3 - 0.75)])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rrelieff_finds_the_drivers_of_a_skewed_target(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(120, 8))
+    weights = relieff(training_of(np.exp(0.7 * x), np.exp(random.normal(0, 0.6, 120) - x[:, 0] - x[:, 1])))
+    assert weights[:2].min() > max(weights[2:].max(), 0)
+
+
+@pytest.mark.parametrize("metal", ["zinc", "lead", "cadmium"])
+def test_rrelieff_puts_the_river_first_on_meuse(run, meuse, metal):
+    rasters = [str(meuse / "covariates" / f"{name}.tif") for name in ("soil", "ffreq", "dist")]
+    inputs = {"INPUT": str(meuse / "points.gpkg"), "TARGET": metal, "COVARIATES": rasters}
+    assert run("rankcovariates", **inputs, SELECTION=["relieff"], KEEP=1)["SELECTED"] == "dist"
 
 
 def test_relieff_with_equal_rank_weights_matches_skrebate():

@@ -3,27 +3,35 @@
 import numpy as np
 
 from .. import job
-from ..arrays import Floats, Integers
+from ..arrays import Array, Floats, Integers
 from ..learners.base import Training
 from ..libraries import scipy
 
-NEIGHBOURS = 10
+NEIGHBOURS_IN_A_CLASS = 10
+# For numbers the rank weights run to their end: among few covariates, the ten nearest samples hardly differ in any.
+NEIGHBOURS_FOR_NUMBERS = 70
 RANK_SCALE = 20.0
 MOST_ANCHORS = 2000
 BLOCK = 32
 
 
-def relieff(training: Training, neighbours: int = NEIGHBOURS, rank_scale: float = RANK_SCALE) -> Floats:
+def relieff(training: Training, neighbours: int | None = None, rank_scale: float = RANK_SCALE) -> Floats:
     """A weight from -1 to 1 for each column: how much more it differs between unlike than between like neighbours.
 
     Distances are Manhattan on columns scaled to their range. A neighbour of rank r weighs exp(-(r / rank_scale)^2).
+    A numeric target counts by its ranks.
     Rows of one group are never each other's neighbours. The weights of a class covariate's columns add up to its own.
     """
+    neighbours = neighbours or (NEIGHBOURS_IN_A_CLASS if training.class_count else NEIGHBOURS_FOR_NUMBERS)
     x = np.array(training.x, float, order="C")
     _, source, width = np.unique(training.sources, return_inverse=True, return_counts=True)
     span = np.ptp(x, axis=0) * np.where(width[source] > 1, 2, 1)  # two classes differ in two columns
     x /= np.where(span > 0, span, 1)
-    y = training.y if training.class_count else training.y / (np.ptp(training.y) or 1)
+    y: Array = training.y
+    if not training.class_count:
+        # A skewed target varies most among its high values, where the samples are alike in just the covariate that
+        # raises it. On the values themselves that covariate would get a negative weight.
+        y = scipy.stats.rankdata(y) / max(len(y) - 1, 1)
     shares = np.bincount(y) / len(y) if training.class_count else np.ones(1)
     pools = [np.flatnonzero(y == c) for c in range(len(shares))] if training.class_count else [np.arange(len(y))]
     by_rank = np.exp(-((np.arange(1, neighbours + 1) / rank_scale) ** 2))
