@@ -8,7 +8,7 @@ import pytest
 from soilmap.core import job
 from soilmap.core.errors import InputError
 from soilmap.core.learners.base import Training
-from soilmap.core.learners.geographic import EXTRAPOLATED, REGULARISED, WIDENED, train_gwr, train_multiscale
+from soilmap.core.learners.geographic import EXTRAPOLATED, HELD, REGULARISED, WIDENED, train_gwr, train_multiscale
 from soilmap.core.model.gwr_variable import fit_gwr_variable
 from soilmap.core.spatial import windows
 from soilmap.core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
@@ -130,7 +130,19 @@ def test_a_fixed_window_widens_where_it_is_empty(kernel):
     sites = np.vstack([xy.mean(axis=0), xy[:3] + 100_000])
     assert np.abs(predictor.predict(x[:4], sites) - y.mean()).max() < 3 * np.ptp(y)
     assert predictor.count_special(x[:4], sites)[WIDENED] == 3
-    assert predictor.count_special(x[:1] + 100, sites[:1]) == {EXTRAPOLATED: 1}
+    assert predictor.count_special(x[:1] + 100, sites[:1])[EXTRAPOLATED] == 1
+
+
+@pytest.mark.parametrize("train", [train_gwr, train_multiscale])
+def test_local_slopes_cannot_run_away_but_a_global_one_is_followed(train):
+    random = np.random.default_rng(0)
+    xy, x = random.uniform(0, 1000, (120, 2)), random.normal(size=(120, 2))
+    y = 2 * x[:, 0] + (xy[:, 0] / 250 - 2) * x[:, 1] + random.normal(0, 0.1, 120)
+    predictor = train(training(x, y, xy), {}).predictor
+    new_x, sites = np.array([[0, 12.0], [12, 0], [1, 1]]), np.array([[950, 500], [500, 500], [950, 500.0]])
+    assert predictor.predict(new_x, sites) == pytest.approx([y.max() + np.ptp(y) / 4, 24, 3.8], rel=0.1)
+    counts = predictor.count_special(new_x, sites)
+    assert counts == predictor.count_special(new_x.copy(), sites) == {EXTRAPOLATED: 2, HELD: 1}
 
 
 def test_a_class_missing_from_a_window_takes_its_global_effect():

@@ -2,12 +2,13 @@
 
 import threading
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from .. import job
-from ..arrays import Floats
+from ..arrays import Flags, Floats
 from ..data import located
 from ..errors import InputError, listing
 from ..spatial.gwr import Gwr, LocalPrediction
@@ -19,54 +20,75 @@ from .base import Learner, Predictor, Settings, Trained, Training, cross_fit
 WIDENED = "had too few samples inside the GWR window, which was widened there"
 REGULARISED = "had a covariate that is constant or collinear inside the GWR window, and took its global coefficient"
 EXTRAPOLATED = "were predicted beyond the range of the samples: GWR extrapolates its local slopes there"
+HELD = "would have run far beyond the range of the samples, and were held back"
+OVERSHOOT = 0.25  # of the target's range
 
 # A map asks for a square's predictions and then for its special cases, which the same fits have already found.
 _latest = threading.local()
 
 
+class _HeldPredictor(Predictor):
+    """Local slopes come from a few samples, and run away where a covariate leaves its values in the window.
+
+    So a prediction may pass the samples' range, or the global regression where that goes further, by `OVERSHOOT` only.
+    """
+
+    def count_special(self, x: Floats, xy: Floats | None) -> dict[str, int]:
+        """The sites whose window was widened, whose fit was regularised, or whose prediction is out of range."""
+        latest = vars(_latest).get("call")
+        if latest is None or latest[0] != id(self) or latest[1]() is not x:
+            self.predict(x, xy)
+        return vars(_latest).pop("call")[2]
+
+    def _held(self, samples: Gwr, x: Floats, mean: Floats, flags: Mapping[str, Flags]) -> Floats:
+        held = within_reach(samples, x, mean)
+        flags = {**flags, EXTRAPOLATED: (mean < samples.y.min()) | (mean > samples.y.max()), HELD: held != mean}
+        counts = {phrase: int(sites.sum()) for phrase, sites in flags.items() if sites.any()}
+        _latest.call = id(self), weakref.ref(x), counts
+        return held
+
+
+def within_reach(samples: Gwr, x: Floats, mean: Floats) -> Floats:
+    """Local predictions at sites with the covariates `x`, held to what the samples or the global regression support."""
+    low, high = samples.y.min(), samples.y.max()
+    margin, held = OVERSHOOT * (high - low), mean.copy()
+    far = np.flatnonzero((mean < low - margin) | (mean > high + margin))
+    overall = samples.global_mean(x[far])
+    held[far] = np.clip(mean[far], np.minimum(overall, low) - margin, np.maximum(overall, high) + margin)
+    return held
+
+
 @storable
 @dataclass(frozen=True)
-class GwrPredictor(Predictor):
+class GwrPredictor(_HeldPredictor):
     """A regression fitted afresh at each site."""
 
     model: Gwr
 
     def predict(self, x: Floats, xy: Floats | None) -> Floats:
         """(n,) predictions."""
-        return self._noted(x, self.model.predict(x, located(xy))).mean
+        return self._mean(x, self.model.predict(x, located(xy)))
 
     def predict_with_variance(self, x: Floats, xy: Floats | None) -> tuple[Floats, Floats | None]:
         """Predictions, and the variance of a new sample in units of the residual variance."""
-        local = self._noted(x, self.model.predict_with_variance(x, located(xy)))
-        return local.mean, local.variance
+        local = self.model.predict_with_variance(x, located(xy))
+        return self._mean(x, local), local.variance
 
-    def count_special(self, x: Floats, xy: Floats | None) -> dict[str, int]:
-        """The sites whose window was widened, whose fit was regularised, or whose prediction is extrapolated."""
-        asker, asked, counts = vars(_latest).pop("call", (None, None, {}))
-        if asker != id(self) or asked() is not x:
-            counts = self._special(self.model.predict(x, located(xy)))
-        return counts
-
-    def _noted(self, x: Floats, local: LocalPrediction) -> LocalPrediction:
-        _latest.call = id(self), weakref.ref(x), self._special(local)
-        return local
-
-    def _special(self, local: LocalPrediction) -> dict[str, int]:
-        beyond = (local.mean < self.model.y.min()) | (local.mean > self.model.y.max())
-        flags = {WIDENED: local.widened, REGULARISED: local.regularised, EXTRAPOLATED: beyond}
-        return {phrase: int(sites.sum()) for phrase, sites in flags.items() if sites.any()}
+    def _mean(self, x: Floats, local: LocalPrediction) -> Floats:
+        return self._held(self.model, x, local.mean, {WIDENED: local.widened, REGULARISED: local.regularised})
 
 
 @storable
 @dataclass(frozen=True)
-class MultiscalePredictor(Predictor):
-    """Coefficients smoothed from the partial residuals, each at its own bandwidth."""
+class MultiscalePredictor(_HeldPredictor):
+    """Coefficients smoothed from the partial residuals, each at its own bandwidth. `start` has the global fit."""
 
     model: Multiscale
+    start: Gwr
 
     def predict(self, x: Floats, xy: Floats | None) -> Floats:
         """(n,) predictions."""
-        return self.model.predict(x, located(xy))
+        return self._held(self.start, x, self.model.predict(x, located(xy)), {})
 
 
 def _read(settings: Settings) -> GwrSettings:
@@ -81,7 +103,7 @@ def train_gwr(training: Training, settings: Settings) -> Trained:
     model, search = fit_gwr(training.x, training.y, located(training.xy), _read(settings), training.groups)
     details = {"search": search, "terms": model.design.terms(training.names)}
     held_out = model.held_out(training.groups, variance=True)
-    return Trained(GwrPredictor(model), held_out.mean, held_out.variance, details)
+    return Trained(GwrPredictor(model), within_reach(model, training.x, held_out.mean), held_out.variance, details)
 
 
 def train_multiscale(training: Training, settings: Settings) -> Trained:
@@ -96,12 +118,11 @@ def train_multiscale(training: Training, settings: Settings) -> Trained:
     start = replace(options, bandwidth=backfit.start.window.bandwidth)
 
     def refit(part: Training, _: Settings) -> Trained:
-        return Trained(
-            MultiscalePredictor(fit_multiscale(part.x, part.y, located(part.xy), start, None, bandwidths).model)
-        )
+        fitted = fit_multiscale(part.x, part.y, located(part.xy), start, None, bandwidths)
+        return Trained(MultiscalePredictor(fitted.model, fitted.start))
 
     details = {"backfit": backfit, "terms": design.terms(training.names)}
-    return Trained(MultiscalePredictor(backfit.model), cross_fit(refit, training, {})[0], None, details)
+    return Trained(MultiscalePredictor(backfit.model, backfit.start), cross_fit(refit, training, {})[0], None, details)
 
 
 ROWS = (

@@ -133,6 +133,10 @@ class Gwr:
         """(sites, terms) coefficients of the standardised covariates."""
         return self.each(xy, lambda fits, _: (fits.coefficients,))[0]
 
+    def global_mean(self, x: Floats) -> Floats:
+        """What the global regression predicts."""
+        return FAMILIES[self.family].mean(self.design.matrix(x) @ self.overall)
+
     def predict(self, x: Floats, xy: Floats) -> "LocalPrediction":
         """The mean at new sites."""
         return self._predict(self.design.matrix(x), xy, None, False)
