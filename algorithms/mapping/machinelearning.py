@@ -9,9 +9,9 @@ from ..run import Run
 class MachineLearning(MappingAlgorithm):
     """Maps a property with a learner of your choice: forests, boosting, neural networks, PLS and others.
 
-    Choose it when you know which learner you want, or follow a published method. If you do not, use 'Map
-    automatically' or 'Compare models'. The defaults suit 100 to 1,000 samples. Krige the residuals when nearby samples
-    resemble each other in ways that the covariates miss.
+    Choose it when you know which learner you want, or follow a published method. If you do not, use 'Automatic map'
+    or 'Compare models'. The defaults suit 100 to 1,000 samples. Krige the residuals when nearby samples resemble each
+    other in ways that the covariates miss.
 
     Covariate selection, spatial variables and tuning are optional. Each validation fold repeats them without its own
     samples, so they cannot flatter the score.

@@ -79,5 +79,5 @@ def explore(table: Table, target: str, covariates: CovariateSettings) -> Explora
             if name not in categorical
         ]
     if not variables:
-        raise InputError(f"There is nothing numeric to describe in '{table.name}'. Choose a TARGET, FIELDS or rasters.")
+        raise InputError(f"Nothing numeric in '{table.name}' to describe. Set TARGET, COVARIATE_FIELDS or COVARIATES.")
     return Exploration(table, xy, variables, classes, variables[0] if target and target not in categorical else None)
