@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from ...core.learners.catalogue import find_learner
 from ...core.learners.settings import parse_settings
 from ...core.model.hybrid import hybrid_parts, hybrid_recipe
@@ -5,15 +7,17 @@ from ...core.model.recipe import Recipe
 from ...core.report.document import Report
 from ...core.report.hybrid import describe_folds
 from ...core.survey.assembly import Survey
+from .. import steps
 from ..geographic import WINDOW_OPTIONS, check_bandwidth, read_window
 from ..learning import KRIGE_RESIDUALS
 from ..modelling import MappingAlgorithm, Outcome, mapping_inputs
-from ..parameters import Text
 from ..run import Run
-from ..shared import EXTRA, KRIGING_OPTIONS, read_kriging
+from ..shared import KRIGING_OPTIONS, read_kriging
 
-LEARNER_SETTINGS = Text(
-    "LEARNER_SETTINGS", "XGBoost settings", "In XGBoost's names, such as max_depth=4, learning_rate=0.05.", **EXTRA
+LEARNER_SETTINGS = replace(
+    steps.LEARNER_SETTINGS,
+    label="XGBoost settings",
+    help="In XGBoost's names, such as max_depth=4, learning_rate=0.05.",
 )
 
 

@@ -108,9 +108,9 @@ def _median_rank(numbers: Integers, first_leaf: Integers, rank: Integers, weight
 
 def train_gbdt(training: Training, settings: Settings) -> Trained:
     """Stochastic gradient boosting."""
-    chosen = bounded(resolve(GBDT_OPTIONS, settings), training)
-    if chosen["subsample"] == "auto":
-        chosen["subsample"] = min(0.6, MOST_ROWS_PER_TREE / len(training.y))
+    chosen = bounded(
+        resolve(GBDT_OPTIONS, settings, subsample=min(0.6, MOST_ROWS_PER_TREE / len(training.y))), training
+    )
     (x, factors), (y, mean, spread) = magnified(training.x), standardised(training.y)
     if len(y) < 2:
         return train_mean(training, {})

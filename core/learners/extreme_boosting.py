@@ -102,14 +102,13 @@ class ExtremeBoosting:
         return Trained(predictor, held_out, details=details)
 
     def _parameters(self, training: Training, settings: Settings) -> dict[str, Any]:
-        chosen = resolve(self.options, settings)
         is_small = len(training.y) <= MOST_ROWS_FOR_EXACT_SPLITS
         # A row weighs 1 in regression but at most 0.5 among classes, and far less in a rare class.
         automatic = {
             "min_child_weight": 0.1 if training.class_count else 3.0,
             "learning_rate": 0.05 if is_small and not training.class_count else 0.15,
         }
-        chosen.update({name: value for name, value in automatic.items() if chosen[name] == "auto"})
+        chosen = resolve(self.options, settings, **automatic)
         # Without seed_per_iteration, the boosters of one thread would share a random stream.
         fixed = {"nthread": 1, "verbosity": 0, "seed": training.seed, "seed_per_iteration": True}
         method = "exact" if is_small and chosen["colsample_bynode"] == 1 else "hist"

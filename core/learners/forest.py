@@ -100,15 +100,13 @@ class Bagging:
         return Trained(forest, means[:, 0] + offset, np.maximum(means[:, 1] - means[:, 0] ** 2, 0))
 
     def _choose(self, training: Training, settings: Settings) -> dict[str, Any]:
-        chosen = resolve(self.options, settings)
         rows, columns = training.x.shape
         automatic = {
             "n_estimators": TREES if rows <= LARGE_SURVEY else TREES_OF_LARGE_SURVEY,
             "max_features": "sqrt" if training.class_count else max(round(columns / 3), min(columns, 2)),
             "min_samples_split": 2 if training.class_count else 5,
         }
-        chosen.update({name: value for name, value in automatic.items() if chosen[name] == "auto"})
-        return bounded(chosen, training)
+        return bounded(resolve(self.options, settings, **automatic), training)
 
 
 def bounded(chosen: dict[str, Any], training: Training) -> dict[str, Any]:

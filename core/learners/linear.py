@@ -7,6 +7,7 @@ import numpy as np
 from .. import job
 from ..arrays import Floats, Integers
 from ..libraries import sklearn
+from ..spatial.left_out import groups_by_size
 from ..storable import require, storable
 from .base import Predictor, Settings, Trained, Training
 from .fitting import inner_splits, library_warnings_ignored
@@ -79,12 +80,8 @@ def train_linear(training: Training, settings: Settings) -> Trained:
 
 def _leave_groups_out(basis: Floats, residuals: Floats, groups: Integers) -> tuple[Floats | None, Floats | None]:
     """Each row's error and relative variance without its group, or None if some group alone decides a coefficient."""
-    group = np.unique(groups, return_inverse=True)[1]
-    size = np.bincount(group)[group]
-    order = np.lexsort((group, size))
-    errors, variance = np.empty(len(group)), np.empty(len(group))
-    for members in np.unique(size):
-        rows = order[size[order] == members].reshape(-1, members)
+    errors, variance = np.empty((2, len(groups)))
+    for rows in groups_by_size(groups):
         # With a group's rows of the basis as U S V', the inverse of I - H is I + U (S^2 / (1 - S^2)) U'.
         left, strength, _ = np.linalg.svd(basis[rows], full_matrices=False)
         if strength.max() > 1 - 1e-8:

@@ -110,11 +110,9 @@ def _mean_of_nearest(
 def train_subspace_knn(training: Training, settings: Settings) -> Trained:
     """Draw the subspaces. Distances are Euclidean, between standard scores."""
     refuse_above(training, MOST_SAMPLES, "Subspace k-nearest neighbours")
-    chosen = resolve(SUBSPACE_OPTIONS, settings)
+    chosen = resolve(SUBSPACE_OPTIONS, settings, n_neighbors=1 if training.class_count else 5)
     rows, columns = training.x.shape
     neighbours, width = chosen["n_neighbors"], chosen["max_features"]
-    if neighbours == "auto":
-        neighbours = 1 if training.class_count else 5
     if isinstance(width, float):
         width = int(np.ceil(width * columns))
     random, scaling = np.random.default_rng(training.seed), Scaling.of(training.x)

@@ -74,11 +74,9 @@ class Networks:
 
     def __call__(self, training: Training, settings: Settings) -> Trained:
         """The networks' mean."""
-        chosen = resolve(self.options, settings)
+        # A prior under which a hidden unit's input has a spread of the order of 1, however many columns there are.
+        chosen = resolve(self.options, settings, alpha=max(training.x.shape[1] / 2, 2.0))
         count, iterations = chosen.pop("n_estimators", 1), chosen.pop("max_iter")
-        if chosen["alpha"] == "auto":
-            # A prior under which a hidden unit's input has a spread of the order of 1, however many columns there are.
-            chosen["alpha"] = max(training.x.shape[1] / 2, 2.0)
         scaling, (y, mean, spread) = Scaling.of(training.x), standardised(training.y)
         scores = scaling.apply(training.x)
         spell = max(int(WORK_PER_SPELL / (scores.size * chosen["hidden_layer_sizes"])), 10)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
+from ..spatial.left_out import errors_without_groups
 from ..storable import require, storable
 from .base import Training
 from .process_covariance import LEAST_NOISE, Covariance, Form, Posterior, inverse_root
@@ -196,7 +197,7 @@ def fit_process(
         root = inverse_root(covariance.among(inputs.take(patch.rows), groups[patch.rows])[0])
         inverse = root @ root.T
         weights.append(inverse @ scores[patch.rows])
-        errors, variances = _leave_groups_out(inverse, weights[-1], groups[patch.rows])
+        errors, variances = errors_without_groups(inverse, weights[-1], groups[patch.rows])
         rows, shares = patch.share(position[patch.rows])
         sums[:, patch.rows[rows]] += shares * np.array([errors[rows], variances[rows], np.ones(len(rows))])
     errors, variances = sums[:2] / sums[2]
@@ -218,15 +219,3 @@ def _likelihood_blocks(inputs: Inputs, seed: int) -> list[Integers]:
         blocks.append(free[nearest])
         free = np.delete(free, nearest)
     return blocks
-
-
-def _leave_groups_out(inverse: Floats, weights: Floats, groups: Integers) -> tuple[Floats, Floats]:
-    """Errors and their variances, in closed form from the blocks of the inverse covariance matrix."""
-    variances = 1 / inverse.diagonal()
-    errors = weights * variances
-    labels, counts = np.unique(groups, return_counts=True)
-    for label in labels[counts > 1]:
-        rows = np.flatnonzero(groups == label)
-        block = np.linalg.inv(inverse[np.ix_(rows, rows)])
-        errors[rows], variances[rows] = block @ weights[rows], block.diagonal()
-    return errors, variances

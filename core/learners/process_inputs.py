@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array, Flags, Floats
 from ..storable import require, storable
 from .base import Training
-from .scaling import Scaling
+from .scaling import Scaling, standardised
 
 KNOTS = 17
 # A uniform variable between these limits has variance 1.
@@ -97,7 +97,7 @@ class Warp:
     @classmethod
     def of(cls, y: Floats, strength: float) -> "Warp":
         """The warp that leaves the least skew, with a rate of at most `strength` per standard deviation."""
-        plain = cls(0.0, 0.0, float(y.mean()), float(y.std()) or 1.0)
+        plain = cls(0.0, 0.0, *standardised(y)[1:])
         if not strength or not np.ptp(y):
             return plain
         sign = 1.0 if np.mean(plain.forward(y) ** 3) > 0 else -1.0

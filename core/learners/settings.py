@@ -57,15 +57,16 @@ class LibraryLearner(Learner):
     options: Mapping[str, Option] = field(default_factory=dict)
 
 
-def resolve(options: Mapping[str, Option], settings: Settings) -> dict[str, Any]:
-    """Every option's value: the given one, checked, or else its default."""
+def resolve(options: Mapping[str, Option], settings: Settings, **automatic: Any) -> dict[str, Any]:
+    """Every option's value: the given one, checked, or else its default. `automatic` says what 'auto' stands for."""
     if unknown := [name for name in settings if name not in options]:
         valid = f"Its settings are {listing(options, 40)}" if options else "It has no settings"
         raise InputError(f"The learner has no setting {listing(unknown)}. {valid}.")
-    return {
+    chosen = {
         name: option.checked(name, settings[name]) if name in settings else option.default
         for name, option in options.items()
     }
+    return chosen | {name: value for name, value in automatic.items() if chosen[name] == "auto"}
 
 
 def parse_settings(text: str, learner: Learner) -> dict[str, Any]:

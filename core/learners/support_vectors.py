@@ -118,9 +118,8 @@ def train_svm(training: Training, settings: Settings) -> Trained:
     """A machine on standard scores. `epsilon` is in standard deviations of the target, and unused for classes."""
     refuse_above(training, MOST_SAMPLES, "The support vector machine")
     job.checkpoint()
-    chosen = resolve(SVM_OPTIONS, settings)
     automatic = {"kernel": "poly", "C": 10.0} if training.class_count else {"kernel": "rbf", "C": 1.0}
-    chosen.update({name: value for name, value in automatic.items() if chosen[name] == "auto"})
+    chosen = resolve(SVM_OPTIONS, settings, **automatic)
     if isinstance(chosen["gamma"], str):  # on standard scores, the library's two rules agree
         chosen["gamma"] = 1 / training.x.shape[1]
     if training.class_count:

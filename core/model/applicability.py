@@ -9,6 +9,7 @@ import numpy as np
 from .. import job
 from ..arrays import Floats, Integers
 from ..learners.base import Training
+from ..learners.scaling import Scaling
 from ..libraries import scipy
 from ..storable import require, storable
 
@@ -79,13 +80,13 @@ def fit_applicability(training: Training, weights: Floats, folds: Integers) -> A
     """
     by_location = training.x.shape[1] == 0 and training.xy is not None
     columns = np.asarray(training.xy if by_location else training.x, float)
-    centre = columns.mean(axis=0)
+    scaling = Scaling.of(columns)
+    centre = scaling.centre
     if by_location:
         factors = np.ones(2)
     else:
         weights = np.maximum(np.nan_to_num(weights), 0)
-        deviation = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), np.inf)
-        factors = (weights if (weights / deviation).any() else 1) / deviation
+        factors = (weights if (weights / scaling.spread).any() else 1) / scaling.spread
     paired = np.random.default_rng(training.seed).permutation(len(columns))[:MOST_PAIRED]
     if factors.any():
         factors = factors / (scipy.spatial.distance.pdist((columns[paired] - centre) * factors).mean() or 1)

@@ -59,8 +59,6 @@ class Classifier(Mappable):
 
     def probabilities(self, sites: Sites, counts: Counter[str] | None = None) -> Floats:
         """(classes, sites) probabilities, which add up to 1 at each site."""
-        if self.features.variables is not None and sites.xy is None:
-            raise InputError("This model has spatial variables, so it needs locations. Set X_FIELD and Y_FIELD.")
         probabilities = self.predictor.predict(self.features.matrix(sites, counts), sites.xy).T
         require(len(probabilities) == len(self.labels), "its learner and its labels differ in number")
         return probabilities

@@ -10,14 +10,15 @@ from ..arrays import Floats, Integers
 from ..errors import InputError, listing
 from ..learners.base import Learner, Predictor, Settings, Training
 from ..learners.catalogue import find_learner
+from ..learners.fitting import as_columns
 from .linear_selection import by_inflation, stepwise
 from .relieff import relieff
+from .scrambling import covariate_columns, scrambling_rises
 
 IMPORTANCE_FOLDS = 3
 SHUFFLED_ROWS = 500  # for each covariate in each fold
 FEWEST_SHUFFLED = 30
 WORK_VALUES = 10_000_000
-BATCH_VALUES = 2_000_000
 RELIEF_SHARE = 0.1
 
 # Each covariate's score, and the covariates kept.
@@ -98,39 +99,19 @@ def held_out_importance(training: Training, learner: Learner, settings: Settings
         return _shuffled_losses(predictor, training.take(folds == fold), training) * np.mean(folds == fold)
 
     loss, *rises = np.sum(list(job.parallel_map(losses, np.unique(folds))), axis=0)
-    return float(loss), dict(zip(_covariates(training), map(float, rises), strict=True))
+    return float(loss), dict(zip(covariate_columns(training.sources), map(float, rises), strict=True))
 
 
 def _shuffled_losses(predictor: Predictor, test: Training, donors: Training) -> Floats:
     """The loss, then its rise for each covariate when that takes its values from random rows of `donors`."""
-    random, blocks = np.random.default_rng(test.seed), list(_covariates(test).values())
-
-    def losses(x: Floats, rows: Training) -> Floats:
-        """The loss of each of several copies of the rows' covariates."""
-        job.checkpoint()
-        xy = None if rows.xy is None else np.tile(rows.xy, (len(x), 1))
-        predicted = predictor.predict(x.reshape(-1, x.shape[2]), xy).reshape(len(x), len(rows.y), -1)
-        return ((predicted - _response(rows)) ** 2).sum(axis=2).mean(axis=1)
-
+    random, work = np.random.default_rng(test.seed), len(set(test.sources)) * test.x.shape[1]
     # Few rows are repeated to steady the result. The work grows with the square of the columns, so spectra get fewer.
-    count = np.clip(WORK_VALUES // (len(blocks) * test.x.shape[1]), FEWEST_SHUFFLED, max(len(test.y), SHUFFLED_ROWS))
+    count = np.clip(WORK_VALUES // work, FEWEST_SHUFFLED, max(len(test.y), SHUFFLED_ROWS))
     drawn = test.take(np.resize(random.permutation(len(test.y)), count))
     shuffled = donors.x[random.integers(len(donors.y), size=count)]
-    rises: list[float] = []
-    for batch in job.blocks(len(blocks), BATCH_VALUES // drawn.x.size):
-        x = np.tile(drawn.x, (len(blocks[batch]), 1, 1))
-        for copy, columns in zip(x, blocks[batch], strict=True):
-            copy[:, columns] = shuffled[:, columns]
-        rises.extend(losses(x, drawn))
-    return np.r_[losses(test.x[None], test), np.array(rises) - losses(drawn.x[None], drawn)]
-
-
-def _covariates(training: Training) -> dict[str, Integers]:
-    """The columns of each covariate."""
-    columns: dict[str, list[int]] = {}
-    for column, source in enumerate(training.sources):
-        columns.setdefault(source, []).append(column)
-    return {name: np.array(numbers) for name, numbers in columns.items()}
+    rises = scrambling_rises(predictor.predict, drawn.x, drawn.xy, as_columns(drawn), shuffled, test.sources)
+    errors = predictor.predict(test.x, test.xy).reshape(len(test.y), -1) - as_columns(test)
+    return np.array([np.square(errors).sum(axis=1).mean(), *rises.values()])
 
 
 def _columns(training: Training, names: Iterable[str]) -> Integers:
@@ -138,11 +119,7 @@ def _columns(training: Training, names: Iterable[str]) -> Integers:
 
 
 def _blocks(training: Training) -> dict[str, Floats]:
-    return {name: training.x[:, columns] for name, columns in _covariates(training).items()}
-
-
-def _response(training: Training) -> Floats:
-    return np.eye(training.class_count)[training.y] if training.class_count else training.y[:, None]
+    return {name: training.x[:, columns] for name, columns in covariate_columns(training.sources).items()}
 
 
 def _best(scores: dict[str, float], keep: int | None, least: float) -> Choice:
@@ -157,13 +134,13 @@ def _by_permutation(training: Training, keep: int | None, learner: Learner, sett
 
 def _by_relieff(training: Training, keep: int | None, *_: object) -> Choice:
     weights = relieff(training)
-    scores = {name: float(weights[columns].sum()) for name, columns in _covariates(training).items()}
+    scores = {name: float(weights[columns].sum()) for name, columns in covariate_columns(training.sources).items()}
     return _best(scores, keep, least=RELIEF_SHARE * max(*scores.values(), 0.0))
 
 
 def _by_elimination(training: Training, keep: int | None, learner: Learner, settings: Settings) -> Choice:
     """Refit without the least important third (half, above 30) again and again, and keep the best set."""
-    names = list(_covariates(training))
+    names = list(covariate_columns(training.sources))
     order, errors = list(names), []
     while True:
         loss, importance = held_out_importance(training.keep(_columns(training, names)), learner, settings)
@@ -185,7 +162,7 @@ METHODS = {
     "stepwise": Method(
         "Stepwise regression",
         "Fall in AICc, beside the covariates kept",
-        lambda training, keep, *_: stepwise(_blocks(training), _response(training), keep),
+        lambda training, keep, *_: stepwise(_blocks(training), as_columns(training), keep),
     ),
     "rfe": Method("Recursive elimination", "Place in the order of survival", _by_elimination, higher_is_better=False),
     "permutation": Method("Permutation importance", "Rise in held-out squared error when shuffled", _by_permutation),

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import job
 from ..arrays import Floats
+from ..data import located
 from ..errors import InputError, listing
 from ..learners.base import Settings, Training
 from ..spatial.idw import InverseDistance, merge_replicates
@@ -22,6 +23,7 @@ from ..spatial.moran_window import MoranWindow, check_radius, default_radii
 from ..spatial.trend import fit_trend
 from ..spatial.variogram import KrigingSettings
 from ..storable import require, storable
+from .gwr_variable import fit_gwr_variable
 
 PREFIX = "sv_"
 AUTOCORRELATION = ("neighbours", "moran")
@@ -137,7 +139,7 @@ def fit_variables(keys: Iterable[str], training: Training, settings: Settings) -
     keys = _checked(tuple(keys), training)
     options = VariableSettings.of(settings)
     if "moran" in keys:
-        places = merge_replicates(_xy(training), training.y)[0]
+        places = merge_replicates(located(training.xy), training.y)[0]
         options = replace(options, radii=tuple(options.radii) or default_radii(places))
         check_radius(places, max(options.radii))
         settings = {**settings, "radii": options.radii}
@@ -153,8 +155,6 @@ def fit_variables(keys: Iterable[str], training: Training, settings: Settings) -
         }
     names, columns, gwr = tuple(fitted), [column for _, column in fitted.values()], None
     if "gwr" in keys:
-        from .gwr_variable import fit_gwr_variable
-
         gwr, local = fit_gwr_variable(training, settings)
         names, columns = (*names, *gwr.names), [*columns, *local.T]
     variables = SpatialVariables(keys, dict(settings), names, tuple(surface for surface, _ in fitted.values()), gwr)
@@ -171,12 +171,6 @@ def _checked(keys: tuple[str, ...], training: Training) -> tuple[str, ...]:
     return tuple(key for key in VARIABLE_KEYS if key in keys)
 
 
-def _xy(training: Training) -> Floats:
-    if training.xy is None:
-        raise InputError("Spatial variables need the samples' locations. Give a point layer, or X_FIELD and Y_FIELD.")
-    return training.xy
-
-
 def _builders(options: VariableSettings) -> list[tuple[str, str, Callable[[Training], Fitted]]]:
     """The key, column name and fitting function of each variable."""
 
@@ -184,7 +178,7 @@ def _builders(options: VariableSettings) -> list[tuple[str, str, Callable[[Train
         return _local(InverseDistance, training, options.idw_neighbours, options.idw_power)
 
     def trend(training: Training) -> Fitted:
-        return _refitted(lambda part: fit_trend(_xy(part), part.y, options.trend_degree), training)
+        return _refitted(lambda part: fit_trend(located(part.xy), part.y, options.trend_degree), training)
 
     def zones(training: Training) -> Fitted:
         surface = {"kriging": _kriged, "idw": idw, "trend": trend}[options.zone_surface]
@@ -204,13 +198,13 @@ def _builders(options: VariableSettings) -> list[tuple[str, str, Callable[[Train
 
 
 def _local(kind: Any, training: Training, *options: float) -> Fitted:
-    xy, values, first, place = merge_replicates(_xy(training), training.y)
+    xy, values, first, place = merge_replicates(located(training.xy), training.y)
     surface = kind(xy, values, *options)
     return surface, surface.held_out(training.groups[first])[place]
 
 
 def _kriged(training: Training) -> Fitted:
-    kriging = fit_kriging(_xy(training), training.y, KrigingSettings())
+    kriging = fit_kriging(located(training.xy), training.y, KrigingSettings())
     return KrigedSurface(kriging), kriging.held_out(training.groups)[0]
 
 
@@ -219,7 +213,7 @@ def _refitted(fit_surface: Callable[[Training], Any], training: Training) -> Fit
     held_out = np.empty(len(folds))
     for fold in np.unique(folds):
         job.checkpoint()
-        held_out[folds == fold] = fit_surface(training.take(folds != fold)).predict(_xy(training)[folds == fold])
+        held_out[folds == fold] = fit_surface(training.take(folds != fold)).predict(located(training.xy)[folds == fold])
     return fit_surface(training), held_out
 
 

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..arrays import Floats
-from ..data import Samples, Sites
-from ..errors import InputError
+from ..data import Samples, Sites, located
 from .encoding import Encoding, fit_encoding
 from .features import encoded
 from .products import Mappable, Produced, Product, Request
@@ -32,10 +31,10 @@ class VariableMaps(Mappable):
         return {"variables": Product(self.variables.names)}
 
     def produce(self, sites: Sites, request: Request) -> Produced:
-        if sites.xy is None:
-            raise InputError("Spatial variables need locations.")
         counts: Counter[str] = Counter()
-        return Produced({"variables": self.variables.compute(self.encoding.apply(sites, counts), sites.xy).T}, counts)
+        return Produced(
+            {"variables": self.variables.compute(self.encoding.apply(sites, counts), located(sites.xy)).T}, counts
+        )
 
 
 def fit_variable_maps(recipe: Recipe, samples: Samples, values: Floats) -> tuple[VariableMaps, Floats]:

@@ -11,9 +11,10 @@ from ..learners.catalogue import find_learner
 from ..learners.linear import Linear
 from ..libraries import matplotlib
 from ..validation.crossvalidation import MOST_SCRAMBLED, Evaluation
-from .colours import COLOURS, RAMPS
+from .colours import COLOURS
 from .document import Report, format_number, new_figure
 from .learner import residual_checks
+from .point_maps import colour_map, draw_bars, panels
 
 MOST_SAMPLES, MOST_BARS, MOST_PANELS = 1000, 15, 6
 LEAST_SKILL = 0.1
@@ -108,18 +109,15 @@ def _importance(report: Report, names: list[str], sizes: Floats, rises: list[flo
         )
     figure, grid = new_figure(1, len(charts), height=1 + 0.28 * len(names), sharey=True, squeeze=False)
     for axes, (label, lengths), colour in zip(grid[0], charts.items(), COLOURS, strict=False):
-        axes.barh(range(len(names)), lengths, color=colour)
-        axes.set_xlabel(label)
+        draw_bars(axes, dict(zip(names, lengths, strict=True)), label, colour)
         axes.locator_params(axis="x", nbins=5)
-    grid[0, 0].set_yticks(range(len(names)), names)
-    grid[0, 0].invert_yaxis()
     report.figure(figure, caption)
     report.table(["Covariate", *charts], zip(names, *charts.values(), strict=True))
 
 
 def _beeswarm(report: Report, explanation: Explanation, shap: dict[str, Floats], rows: Integers, scale: str) -> None:
     figure, axes = new_figure(height=1.2 + 0.42 * len(shap))
-    ramp = matplotlib.colors.LinearSegmentedColormap.from_list("values", RAMPS["viridis"])
+    ramp = colour_map("viridis")
     low, high = min(map(np.min, shap.values())), max(map(np.max, shap.values()))
     axes.axvline(0, color="0.7", linewidth=1, zorder=0)
     for line, (name, parts) in enumerate(shap.items()):
@@ -145,16 +143,13 @@ def _swarm(bins: Integers) -> Floats:
 
 
 def _panels(explanation: Explanation, names: Sequence[str], draw: Callable[[Any, str], None], label: str) -> Any:
-    rows = -(-len(names) // 3)
-    figure, grid = new_figure(rows, min(len(names), 3), height=0.4 + 2.4 * rows, sharey=True, squeeze=False)
+    figure, grid = panels(len(names), height=2.6, share_y=True)
     logged = {column.name for column in explanation.model.features.encoding.columns if column.floor is not None}
-    for axes, name in zip(grid.flat, names, strict=False):
+    for axes, name in zip(grid, names, strict=True):
         draw(axes, name)
         axes.set_xlabel(f"log({name})" if name in logged else name)
         if classes := explanation.classes(name):
             axes.set_xticks(range(len(classes)), classes, rotation=90 if len("".join(classes)) > 20 else 0)
-    for axes in grid.flat[len(names) :]:
-        axes.set_visible(False)
     figure.supylabel(label, fontsize=10)
     return figure
 

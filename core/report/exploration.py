@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..arrays import Array, Floats
-from ..libraries import matplotlib
 from ..model.linear_selection import VIF_LIMIT
 from ..survey.description import EXTREME, Correlation, Measurements, correlations, shared_locations
 from ..survey.exploration import Exploration
-from .colours import RAMPS
 from .document import Report, format_number, new_figure
-from .point_maps import map_values, marker_size, panels
+from .point_maps import colour_map, map_values, marker_size, panels
 
 MOST_PLOTTED = 24
 MOST_LISTED = 30
@@ -114,8 +112,7 @@ def _correlations(report: Report, variables: Sequence[Measurements]) -> None:
             label = f"{r:.2f}\n{stars}".strip() if np.isfinite(r) else ""
             colour = "white" if abs(r) > 0.7 else "black"
             axes.text(column, row, label, ha="center", va="center", color=colour, size=min(9, 130 / count))
-    colours = matplotlib.colors.LinearSegmentedColormap.from_list("diverging", RAMPS["diverging"])
-    axes.imshow(matrix, cmap=colours, vmin=-1, vmax=1, aspect="auto")
+    axes.imshow(matrix, cmap=colour_map("diverging"), vmin=-1, vmax=1, aspect="auto")
     axes.set_xticks(range(count), names, rotation=40, ha="right")
     axes.set_yticks(range(count), names)
     report.figure(

@@ -9,11 +9,12 @@ from ..arrays import Floats
 from ..learners.settings import format_settings
 from ..libraries import scipy
 from ..model.tuning import METHODS, Tuned
+from .charts import MOST_POINTS
 from .colours import COLOURS
 from .document import Report, format_number, new_figure
+from .point_maps import panels
 
 MOST_FOR_SHAPIRO_WILK = 5000
-MOST_POINTS = 5000
 
 
 def describe_learner(report: Report, details: Mapping[str, Any], tuned: Tuned | None = None) -> None:
@@ -104,9 +105,8 @@ def _trials(report: Report, tuned: Tuned) -> None:
     report.figure(figure, "The error of each trial, on training samples that it held out.")
 
     names = list(tuned.trials[1])
-    rows, columns = -(-len(names) // 3), min(len(names), 3)
-    figure, grid = new_figure(rows, columns, height=2.4 * rows, sharey=True, squeeze=False)
-    for axes, name in zip(grid.flat, names, strict=False):
+    figure, grid = panels(len(names), share_y=True)
+    for axes, name in zip(grid, names, strict=True):
         values = [trial[name] for trial in tuned.trials[1:]]
         axes.plot(values, errors[1:], "o", markersize=4, alpha=0.7)
         if best:
@@ -114,8 +114,5 @@ def _trials(report: Report, tuned: Tuned) -> None:
         if isinstance(values[0], float) and max(values) > 50 * min(values) > 0:
             axes.set_xscale("log")
         axes.set_xlabel(name)
-    for axes in grid[:, 0]:
-        axes.set_ylabel("Inner RMSE")
-    for axes in grid.flat[len(names) :]:
-        axes.set_visible(False)
+    figure.supylabel("Inner RMSE", fontsize=10)
     report.figure(figure, "The error against each setting. A star marks the trial that was kept.")

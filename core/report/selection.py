@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from ..arrays import Array
 from ..errors import listing
 from ..model.selection import METHODS, Selection, Step
+from .charts import MOST_BARS
 from .colours import COLOURS
 from .document import Report, new_figure
-
-MOST_BARS = 25
+from .point_maps import draw_bars
 
 
 def add_selection(report: Report, selection: Selection) -> None:
@@ -26,12 +26,9 @@ def add_step(report: Report, step: Step) -> None:
     report.text(f"{method.title} kept {len(step.kept):,} of {len(step.scores):,} covariates: {listing(step.kept)}.")
     figure, axes = new_figure(height=0.9 + 0.22 * len(names))
     ceiling = 1000 if step.method == "vif" else float("inf")  # twins and constants have an infinite VIF
-    scores = [min(step.scores[name], ceiling) for name in names]
-    axes.barh(range(len(names)), scores, color=[COLOURS[0] if name in step.kept else "#bbbbbb" for name in names])
-    axes.set_yticks(range(len(names)), [name[:40] for name in names])
-    axes.invert_yaxis()
-    axes.set_xlabel(method.measure)
-    if step.method == "vif" and max(scores) > 50:
+    scores = {name: min(step.scores[name], ceiling) for name in names}
+    draw_bars(axes, scores, method.measure, [COLOURS[0] if name in step.kept else "#bbbbbb" for name in names])
+    if step.method == "vif" and max(scores.values()) > 50:
         axes.set_xscale("log")
     shown = f" The best {len(names)} are shown." if len(names) < len(step.scores) else ""
     report.figure(figure, f"{method.title}. Blue covariates were kept, and grey ones dropped.{shown}")

@@ -8,6 +8,7 @@ from ..arrays import Floats, Integers
 from ..data import Samples
 from ..libraries import scipy
 from ..model.class_labels import class_numbers, ordered_labels
+from ..spatial.moran import false_discovery
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def class_statistics(samples: Samples) -> ClassStatistics | None:
     h = (len(first) - 1) * _explained_share(scipy.stats.rankdata(values, axis=0), classes[first])
     anova, kruskal = scipy.stats.f.sf(f, between, within), scipy.stats.chi2.sf(h, between)
     return ClassStatistics(
-        labels, names, means, np.sqrt(variances), len(first), f, _adjusted(anova), _adjusted(kruskal)
+        labels, names, means, np.sqrt(variances), len(first), f, false_discovery(anova), false_discovery(kruskal)
     )
 
 
@@ -65,10 +66,3 @@ def _explained_share(x: Floats, classes: Integers) -> Floats:
     return np.minimum(
         np.bincount(classes) @ _means(centred, classes) ** 2 / np.where(varies, (centred**2).sum(axis=0), np.nan), 1
     )
-
-
-def _adjusted(p: Floats) -> Floats:
-    order = np.argsort(p)[: np.isfinite(p).sum()]
-    adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum.accumulate((p[order] * len(order) / np.arange(1, len(order) + 1))[::-1])[::-1]
-    return adjusted
