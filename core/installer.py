@@ -14,8 +14,8 @@ from pathlib import Path
 
 from . import job
 from .errors import InputError, listing
-from .libraries import is_installed, metadata
-from .packages import Package, activate, package_folder, project_name
+from .libraries import is_installed
+from .packages import Package, activate, metadata, package_folder, project_name
 
 FIRST_PIP_WITH_REPORT = (22, 2)
 HOST_PACKAGES = ("numpy", "scipy")  # some bundles strip their metadata, so these are asked themselves

@@ -50,7 +50,6 @@ charset_normalizer: Any = Library("charset_normalizer")
 distributed: Any = Library("distributed")
 jinja2: Any = Library("jinja2")
 matplotlib: Any = Library("matplotlib")
-metadata: Any = Library("importlib.metadata")  # slow to import, and needed only for set-up
 mgwr: Any = Library("mgwr")
 numba: Any = Library("numba")
 optuna: Any = Library("optuna")

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .libraries import IMPORT_LOCK, is_installed, metadata
+from .libraries import IMPORT_LOCK, Library, is_installed
+
+metadata = Library("importlib.metadata")  # slow to import, and needed only for set-up
 
 PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
 MODULES = {"scikit-learn": "sklearn", "xgboost-cpu": "xgboost"}  # where the import name is not the project's

@@ -91,7 +91,7 @@ def test_points_get_the_maps_values_and_missing_covariates_are_listed(
     )
     values, grid = read_raster(model["OUTPUT"])["zinc"], open_bands(model["OUTPUT"])[0].grid
     rows, columns = (axis[::21][:149] for axis in np.nonzero(np.isfinite(values)))
-    places = make_points("places", np.vstack([grid.centres(rows, columns), [[0, 0]]]), "EPSG:28992")
+    places = make_points("places", np.vstack([grid.centres(rows, columns), [[9, 9]]]), "EPSG:28992")
     for _ in range(2):
         found = read_layer(
             run(

@@ -101,7 +101,7 @@ def test_intervals_follow_skewed_errors_that_grow_with_the_level():
     mean = random.uniform(1, 5, 21_000)
     y = mean + mean * (random.exponential(size=len(mean)) - 1) / 4
     uncertainty = calibrate(training_of(y[:1000]), mean[:1000], None)
-    ranks = uncertainty.cdf((y - mean - uncertainty.bias(mean)) / uncertainty.spread(mean, None, None, None))
+    ranks = uncertainty.cdf((y - mean - uncertainty.bias(mean)) / uncertainty.spread(mean, None, None))
     for part in (mean < 2, mean > 4):
         assert np.mean(ranks[part] > 0.95) == pytest.approx(0.05, abs=0.025)
     assert uncertainty.quantile(0.95) > -1.5 * uncertainty.quantile(0.05)
@@ -113,9 +113,9 @@ def test_intervals_widen_in_a_noisy_district_and_far_from_the_samples():
     xy = random.uniform(0, 100, (600, 2))
     y = random.normal(size=600) * np.where(xy[:, 0] > 50, 3, 1)
     uncertainty = calibrate(training_of(y, xy=xy), np.zeros(600), None)
-    quiet, noisy = (uncertainty.spread(np.zeros(600), None, None, xy * [0.4, 1] + [x, 0]).mean() for x in (0, 60))
+    quiet, noisy = (uncertainty.spread(np.zeros(600), None, xy * [0.4, 1] + [x, 0]).mean() for x in (0, 60))
     assert noisy > 2 * quiet
-    near, far = uncertainty.spread(np.zeros(2), None, None, np.array([[-5.0, 50], [-500, 50]]))
+    near, far = uncertainty.spread(np.zeros(2), None, np.array([[-5.0, 50], [-500, 50]]))
     assert far >= near > 0
 
 

@@ -33,7 +33,7 @@ def slice_distribution(
     mean: Floats, variance: Floats, xy: Floats, uncertainty: Uncertainty, bounds: Transform
 ) -> Distribution:
     """The value in one slice at each site, from its kriged mean and variance."""
-    return Distribution(mean, uncertainty.spread(mean, variance, np.empty((len(xy), 0)), xy), bounds, uncertainty)
+    return Distribution(mean, uncertainty.spread(mean, variance, xy), bounds, uncertainty)
 
 
 @storable

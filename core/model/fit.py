@@ -100,7 +100,7 @@ class Model(Mappable):
         spread = spread or self.transform.kind != "none"  # the mean of a back-transform depends on it
         centre, variance = self.estimate(x, xy, spread)
         centre = np.asarray(centre, float)
-        scale = self.uncertainty.spread(centre, variance, x, xy) if spread else np.full(len(centre), np.nan)
+        scale = self.uncertainty.spread(centre, variance, xy) if spread else np.full(len(centre), np.nan)
         own_sd = np.sqrt(variance) if variance is not None and self.predictor is None else None
         return Distribution(centre, scale, self.transform, self.uncertainty, own_sd, self._target_spread)
 

@@ -80,7 +80,7 @@ class Uncertainty:
             "the uncertainty is incomplete",
         )
 
-    def spread(self, mean: Floats, variance: Floats | None, x: Floats, xy: Floats | None) -> Floats:
+    def spread(self, mean: Floats, variance: Floats | None, xy: Floats | None) -> Floats:
         """(n,) error scales: the root mean square error to expect at each site."""
         around = self.difficulty.surroundings
         signs = self.difficulty.signs(mean, variance, () if around is None or xy is None else around.at(xy))

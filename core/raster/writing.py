@@ -154,7 +154,7 @@ def driver_for(path: str | Path, cloud_optimised: bool = False) -> str:
     if suffix == ".gpkg" and Path(path).is_file() and gdal.IdentifyDriverEx(str(path), gdal.OF_VECTOR):
         held = checked(lambda: gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_RASTER), f"'{path}' cannot be replaced")
         if held and (held.GetLayerCount() or held.GetSubDatasets()):
-            raise InputError(f"'{Path(path).name}' holds other layers, which a raster would replace. Use a .tif.")
+            raise InputError(f"'{Path(path).name}' holds other layers, which a raster would overwrite. Use a .tif.")
     if suffix in GEOTIFF:
         return "COG" if cloud_optimised else "GTiff"
     lossy = suffix in (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".pdf", ".jp2", ".vrt", ".mbtiles")

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..libraries import matplotlib
 from ..raster import Grid
 from ..spatial.variogram import Lags, Variogram
-from .colours import COLOURS, RAMPS, stretch
+from .colours import COLOURS, stretch
 from .document import format_number, new_figure
-from .point_maps import marker_size
+from .point_maps import colour_map, draw_bars, marker_size
 
 MOST_POINTS = 5000
 MOST_BARS = 25
@@ -25,12 +24,11 @@ def draw_raster(
 ) -> None:
     """A north-up map with a colour bar and a scale bar; `xy` are samples in the grid's CRS."""
     west, south, east, north = grid.bounds
-    colours = matplotlib.colors.LinearSegmentedColormap.from_list(ramp, RAMPS[ramp])
     low, high = (0, 1) if ramp == "risk" else stretch(values, centred=ramp == "diverging")
     across, down = grid.ground_cell_sizes()[grid.height // 2] / (grid.cell_width, grid.cell_height)
     image = axes.imshow(
         values,
-        colours,
+        colour_map(ramp),
         vmin=low,
         vmax=high,
         extent=(west, east, south, north),
@@ -121,9 +119,7 @@ def variogram_table(variogram: Variogram) -> tuple[list[str], list[list[object]]
 
 def bar_chart(values: Mapping[str, float], label: str) -> Any:
     """A figure of the largest values as bars, the largest on top."""
-    names = sorted(values, key=values.__getitem__)[-MOST_BARS:]
+    names = sorted(values, key=values.__getitem__, reverse=True)[:MOST_BARS]
     figure, axes = new_figure(width=6.5, height=0.9 + 0.24 * len(names))
-    axes.barh(range(len(names)), [values[name] for name in names])
-    axes.set_yticks(range(len(names)), [name[:40] for name in names])
-    axes.set_xlabel(label)
+    draw_bars(axes, {name: values[name] for name in names}, label)
     return figure

@@ -13,6 +13,7 @@ from ..arrays import Floats, Integers
 from ..errors import InputError
 from ..libraries import scipy
 from .far_field import TERMS, FarField
+from .left_out import errors_without_groups
 from .variogram import Variogram
 
 BLOCK_ELEMENTS = 2**17
@@ -126,14 +127,7 @@ class GlobalSolver:
         precision -= trend @ trend_covariance @ trend.T
         # A group that alone decides a coefficient (a class of one sample) is all but unpredictable, not singular.
         precision[np.diag_indices(len(scale))] += 1e-10 * scale
-        errors, variance = np.empty((2, len(groups)))
-        size = np.bincount(groups)[groups]
-        order = np.lexsort((groups, size))
-        for members in np.unique(size):
-            rows = order[size[order] == members].reshape(-1, members)
-            inverse = np.linalg.inv(precision[rows[:, :, None], rows[:, None, :]])
-            errors[rows] = np.einsum("gij,gj->gi", inverse, self.dual[rows, -1])
-            variance[rows] = np.einsum("gii->gi", inverse)
+        errors, variance = errors_without_groups(precision, self.dual[:, -1], groups)
         if (alone := ~(np.abs(variance) * scale < 1e8)).any():  # count the samples' whole spread as their error
             residuals = self.columns[:, -1]
             errors[alone], variance[alone] = residuals.std() * (-1.0) ** np.arange(alone.sum()), 1

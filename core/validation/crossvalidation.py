@@ -16,6 +16,7 @@ from ..model.distribution import Distribution
 from ..model.fit import Model, fit
 from ..model.products import Request
 from ..model.recipe import Recipe
+from ..model.scrambling import scrambling_rises
 from .folds import Folds
 from .metrics import score
 
@@ -159,16 +160,15 @@ def _summary(belief: Distribution, request: Request) -> dict[str, Array]:
 
 def _scrambling_cost(model: Model, training: Samples, held: Samples) -> dict[str, float]:
     """Give held-out rows the values of random training rows, one feature at a time, and see the error rise."""
-    sources = np.array(model.features.sources)
-    names = list(dict.fromkeys(model.features.sources))
-    if not 0 < len(names) <= MOST_SCRAMBLED:
+    sources = model.features.sources
+    if not 0 < len(set(sources)) <= MOST_SCRAMBLED:
         return {}
     random = np.random.default_rng(model.recipe.seed)
     held = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
     donors = model.training.x[random.integers(len(training), size=len(held))]
-    x = model.features.matrix(held.sites)
-    stacked = np.vstack([x, *(np.where(sources == name, donors, x) for name in names)])
-    xy = None if held.sites.xy is None else np.tile(held.sites.xy, (len(names) + 1, 1))
-    predicted = model.transform.clip(model.transform.backward(model.estimate(stacked, xy)[0]))
-    errors = ((predicted.reshape(-1, len(held)) - held.target) ** 2).mean(axis=1)
-    return dict(zip(names, (errors[1:] - errors[0]).tolist(), strict=True))
+
+    def predict(x: Floats, xy: Floats | None) -> Floats:
+        return model.transform.clip(model.transform.backward(model.estimate(x, xy)[0]))
+
+    x = model.features.matrix(held.sites).astype(float)
+    return scrambling_rises(predict, x, held.sites.xy, held.target, donors, sources)
