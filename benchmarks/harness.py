@@ -21,6 +21,10 @@ from ..tools.fixtures import smooth_field, write_points
 Result = TypeVar("Result")
 
 CRS = "EPSG:32633"
+GSTAT_PREAMBLE = """suppressMessages(library(gstat)); folder <- commandArgs(TRUE)[1]
+read <- function(name, k) as.data.frame(matrix(readBin(file.path(folder, name), "double", 1e8), ncol = k, byrow = TRUE))
+finish <- function(seconds, answer) { writeBin(answer, file.path(folder, "answer.bin")); cat(seconds[["elapsed"]]) }
+"""
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,14 @@ def run_peer(*command: object) -> str:
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed: {done.stdout[-500:]}{done.stderr[-1500:]}")
     return done.stdout
+
+
+def run_gstat(bench: Bench, script: str, **tables: Floats) -> tuple[float, Floats]:
+    """The seconds and the answer that an R script passes to `finish`. It gets each table by `read("name.bin", k)`."""
+    for name, table in tables.items():
+        np.ascontiguousarray(table, float).tofile(bench.folder / f"{name}.bin")
+    (bench.folder / "peer.R").write_text(GSTAT_PREAMBLE + script)
+    return float(run_peer("Rscript", bench.folder / "peer.R", bench.folder)), np.fromfile(bench.folder / "answer.bin")
 
 
 @dataclass(frozen=True)

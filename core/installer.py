@@ -4,7 +4,7 @@ import importlib
 import json
 import os
 import re
-import subprocess  # nosec B404: pip has no other supported interface
+import subprocess  # nosec B404 # pip has no other supported interface
 import sys
 import tempfile
 import time
@@ -105,7 +105,7 @@ def _pip(work: Path, *arguments: str) -> None:
     command = [str(python_program()), "-m", "pip", "--disable-pip-version-check", *arguments]
     transcript = work / "pip.log"
     with transcript.open("wb") as sink, transcript.open(encoding="utf-8", errors="replace") as lines:
-        process = subprocess.Popen(  # nosec B603: no shell, and no text of the user's
+        process = subprocess.Popen(  # nosec B603 # no shell, and no text of the user's
             command,
             stdin=subprocess.DEVNULL,
             stdout=sink,

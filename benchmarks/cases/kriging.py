@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core import job
 from ...core.arrays import Floats
-from ...core.data import Samples, Sites
+from ...core.data import Sites
 from ...core.libraries import pykrige, sklearn
 from ...core.model.fit import Model, fit
 from ...core.model.mapping import map_model, produce_at
@@ -24,26 +24,21 @@ from ...core.spatial.variogram import KrigingSettings, empirical_variogram
 from ...core.validation.crossvalidation import evaluate
 from ...core.validation.folds import FoldSettings, make_folds
 from ...tools import demo
-from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, run_peer, timed
+from ..core_calls import samples_of
+from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, run_gstat, timed
 from ..measure import whole_command
 
 FIXED = KrigingSettings("exponential", nugget=0.5, partial_sill=4.0, range=800.0)
 
-GSTAT = """suppressMessages(library(gstat)); folder <- commandArgs(TRUE)[1]
-read <- function(name, k) as.data.frame(matrix(readBin(file.path(folder, name), "double", 1e8), ncol = k, byrow = TRUE))
-samples <- read("samples.bin", 3); cells <- read("cells.bin", 2); model <- vgm(4, "Exp", 800, 0.5)
-seconds <- system.time(k <- krige(V3 ~ 1, ~V1 + V2, samples, cells, model, nmax = 32, debug.level = 0))[["elapsed"]]
-writeBin(c(k$var1.pred, k$var1.var), file.path(folder, "gstat.bin")); cat(seconds)"""
+GSTAT = """samples <- read("samples.bin", 3); cells <- read("cells.bin", 2); model <- vgm(4, "Exp", 800, 0.5)
+seconds <- system.time(k <- krige(V3 ~ 1, ~V1 + V2, samples, cells, model, nmax = 32, debug.level = 0))
+finish(seconds, c(k$var1.pred, k$var1.var))"""
 
 LOAD = """import os, sys, time, qgis.core, qgis.testing
 qgis.testing.start_app(cleanup=False); sys.path.append(qgis.core.QgsApplication.pkgDataPath() + "/python/plugins")
 from processing.core.Processing import Processing; Processing.initialize(); start = time.perf_counter()
 import soilmap; plugin = soilmap.classFactory(None); plugin.initProcessing()
 print(time.perf_counter() - start, flush=True); os._exit(0)"""
-
-
-def _samples(survey: MadeSurvey) -> Samples:
-    return Samples.of(Sites(survey.xy, survey.covariates), survey.columns["target"])
 
 
 def _cells(survey: MadeSurvey) -> Floats:
@@ -62,10 +57,10 @@ def _first_band(path: Path) -> Floats:
 def _kriging_race(bench: Bench, survey: MadeSurvey, neighbours: int, theirs: Floats) -> tuple[float, str]:
     """Our time from samples to written rasters, calibrated intervals included, and the gap to their answer."""
     recipe = Recipe(kriging=replace(FIXED, neighbours=neighbours))
-    fit(recipe, _samples(survey).take(slice(100)))
+    fit(recipe, samples_of(survey).take(slice(100)))
 
     def ours() -> None:
-        _write(fit(recipe, _samples(survey)), survey.stack(), bench.folder, "prediction", "uncertainty")
+        _write(fit(recipe, samples_of(survey)), survey.stack(), bench.folder, "prediction", "uncertainty")
 
     seconds = timed(ours)[0]
     mean, sd = (_first_band(bench.folder / f"{key}.tif") for key in ("prediction", "uncertainty"))
@@ -90,23 +85,23 @@ def against_pykrige(bench: Bench) -> list[Outcome]:
 
 def against_gstat(bench: Bench) -> list[Outcome]:
     survey = make_survey(bench, 10_000, bench.side(1_000_000), 0)
-    np.column_stack([survey.xy, survey.columns["target"]]).tofile(bench.folder / "samples.bin")
-    _cells(survey).tofile(bench.folder / "cells.bin")
-    (bench.folder / "peer.R").write_text(GSTAT)
-    seconds = float(run_peer("Rscript", bench.folder / "peer.R", bench.folder))
-    ours, agreement = _kriging_race(bench, survey, 32, np.fromfile(bench.folder / "gstat.bin").reshape(2, -1))
-    return [Outcome("The same, 10,000 samples, 32 neighbours", ours, "gstat", seconds, 10, agreement)]
+    table = np.column_stack([survey.xy, survey.columns["target"]])
+    seconds, answer = run_gstat(bench, GSTAT, samples=table, cells=_cells(survey))
+    ours, agreement = _kriging_race(bench, survey, 32, answer.reshape(2, -1))
+    return [
+        Outcome("Kriging with variance, 10,000 samples, 32 neighbours, 1M cells", ours, "gstat", seconds, 10, agreement)
+    ]
 
 
 def forest_kriging(bench: Bench) -> list[Outcome]:
     """Ours goes from files to a file; scikit-learn is handed the cells in memory, and writes nothing."""
     survey = make_survey(bench, 1000, bench.side(4_000_000), 15)
-    model = fit(FOREST_KRIGING, _samples(survey))
+    model = fit(FOREST_KRIGING, samples_of(survey))
     forest = sklearn.ensemble.RandomForestRegressor(500, max_features=1 / 3, min_samples_split=6, n_jobs=job.threads())
     forest.fit(model.training.x, model.training.y)
     x = np.ascontiguousarray(survey.stack().read().reshape(15, -1).T)
     seconds, theirs = timed(lambda: forest.predict(x))
-    model.produce(_samples(survey).sites, Request())
+    model.produce(samples_of(survey).sites, Request())
     ours = timed(lambda: _write(model, survey.stack(), bench.folder, "prediction"))[0]
     agreement = np.corrcoef(_first_band(bench.folder / "prediction.tif"), theirs)[0, 1]
     if agreement < 0.8:
@@ -117,7 +112,7 @@ def forest_kriging(bench: Bench) -> list[Outcome]:
 
 def two_threads(bench: Bench) -> list[Outcome]:
     survey = make_survey(bench, 1000, bench.side(2_000_000), 8)
-    model, seconds = fit(FOREST_KRIGING, _samples(survey)), {}
+    model, seconds = fit(FOREST_KRIGING, samples_of(survey)), {}
     for threads in (2, 1, 2):  # the first run compiles
         with job.running(job.Job(threads)):
             seconds[threads] = timed(lambda: _write(model, survey.stack(), bench.folder, "prediction", "uncertainty"))[
@@ -145,7 +140,7 @@ def meuse_command(bench: Bench) -> list[Outcome]:
 def _mapping(recipe: Recipe, covariates: int) -> Callable[[Bench], Setup]:
     def prepare(bench: Bench) -> Setup:
         survey = make_survey(bench, 300, bench.side(250_000), max(covariates, 1))
-        samples, stack = _samples(survey), survey.stack()
+        samples, stack = samples_of(survey), survey.stack()
         outputs = {"OUTPUT": bench.folder / "map.tif", "OUTPUT_UNCERTAINTY": bench.folder / "sd.tif"}
         grid: dict[str, Any] = {"COVARIATES": survey.rasters} if covariates else {"TEMPLATE": survey.rasters[0]}
 
@@ -163,7 +158,7 @@ def _mapping(recipe: Recipe, covariates: int) -> Callable[[Bench], Setup]:
 
 def _saved(bench: Bench, survey: MadeSurvey) -> Path:
     path = bench.folder / "model.soilmodel"
-    save_model(SavedModel(fit(FOREST_KRIGING, _samples(survey).take(slice(300))), Frame(CRS), ("target",)), path)
+    save_model(SavedModel(fit(FOREST_KRIGING, samples_of(survey).take(slice(300))), Frame(CRS), ("target",)), path)
     return path
 
 
@@ -199,7 +194,7 @@ def _variogram(bench: Bench) -> Setup:
     survey = make_survey(bench, round(1000 * bench.scale), 1000, 0)
 
     def core() -> None:
-        fit(ORDINARY_KRIGING, _samples(survey))
+        fit(ORDINARY_KRIGING, samples_of(survey))
         empirical_variogram(survey.xy, survey.columns["target"], directional=True)
 
     parameters = {"INPUT": survey.points, "TARGET": "target", "OUTPUT": bench.folder / "lags.csv"}

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from ..learners.linear import Linear
 from ..model.fit import Model
 from ..model.products import Mappable, Produced, Product, Request
 from ..model.tuning import duration
+from ..spatial.kriging import Kriging
 from .shapley import Explainer, exact_explainer, sampling_explainer
 
 LOCATION, KRIGED_RESIDUAL, BASE_VALUE = "(location)", "(kriged residual)", "(base value)"
@@ -58,7 +60,7 @@ class Explanation(Mappable):
         if not model.features.sources or model.recipe.learner == "mean":
             raise InputError("This model has no covariates to explain: it only interpolates the samples.")
         x, xy, sources = model.training.x, model.training.xy, model.features.sources
-        predictor = model.predictor or _trend(model, x)
+        predictor = model.predictor or _trend(cast(Kriging, model.kriging), x)  # it has one or the other
         if model.recipe.learner not in LEARNERS and xy is not None:
             x, sources = np.column_stack([x, xy]), (*sources, LOCATION, LOCATION)
         return cls(model, predictor, x, sources)
@@ -174,9 +176,7 @@ class Explanation(Mappable):
         )
 
 
-def _trend(model: Model, x: Floats) -> Linear:
+def _trend(kriging: Kriging, x: Floats) -> Linear:
     """Regression kriging's trend as a linear predictor about the samples' means."""
-    kriging = model.kriging
-    assert kriging is not None
     trend = Linear(float(kriging.coefficients[0]), kriging.centre, kriging.basis @ kriging.coefficients[1:])
     return replace(trend, intercept=float(trend.predict(x, None).mean()), centre=x.mean(axis=0))

@@ -75,14 +75,16 @@ class Bagging:
         unchecked = dict.fromkeys({"skip_parameter_validation"} & set(sklearn.get_config()), True)
 
         def grow(batch: slice) -> tuple[Trees, Floats]:
-            random = np.random.RandomState(np.random.SeedSequence([training.seed, batch.start]).generate_state(4))
+            generator = np.random.RandomState(np.random.SeedSequence([training.seed, batch.start]).generate_state(4))
             estimators, moments = [], np.zeros((len(y), y.shape[1] + 2))
             for _ in range(batch.start, batch.stop):
                 job.checkpoint()
-                drawn = random.randint(group_count, size=draws) if bootstrap else np.arange(group_count)
+                drawn = generator.randint(group_count, size=draws) if bootstrap else np.arange(group_count)
                 weights = np.bincount(drawn, minlength=group_count)[group].astype(np.float64)
                 with sklearn.config_context(**unchecked):
-                    estimators.append(tree_class(**chosen, random_state=random).fit(x, y, weights, check_input=False))
+                    estimators.append(
+                        tree_class(**chosen, random_state=generator).fit(x, y, weights, check_input=False)
+                    )
                 values = estimators[-1].tree_.predict(by_row).reshape(len(y), -1)
                 moments += (weights == 0)[:, None] * np.column_stack([values, values[:, 0] ** 2, np.ones(len(y))])
             return Trees.from_sklearn(estimators, factors), moments

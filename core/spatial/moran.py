@@ -92,8 +92,8 @@ class Autocorrelation:
         score = (index - expected) / np.sqrt(variance) if variance > 1e-14 else 0.0
 
         def shuffled(runs: slice) -> Floats:
-            random = np.random.default_rng([seed, runs.start])
-            shuffles = np.column_stack([random.permutation(z) for _ in range(runs.start, runs.stop)])
+            generator = np.random.default_rng([seed, runs.start])
+            shuffles = np.column_stack([generator.permutation(z) for _ in range(runs.start, runs.stop)])
             return np.einsum("ij,ij->j", shuffles, w @ shuffles) / s0
 
         p = np.nan
@@ -104,10 +104,10 @@ class Autocorrelation:
 
     def local(self, permutations: int = DEFAULT_PERMUTATIONS, seed: int = 0) -> LocalMoran:
         """Anselin's local statistics: each location keeps its value and draws its neighbours from the others."""
-        z, counts, lag, random = self.values, self.counts, self.lag, np.random.default_rng(seed)
+        z, counts, lag, generator = self.values, self.counts, self.lag, np.random.default_rng(seed)
         if permutations * int(counts.max()) > MOST_LINKS:
             raise InputError("Too many neighbours and permutations for local clusters. Lower either.")
-        draws = np.array([random.choice(len(z), counts.max() + 1, replace=False) for _ in range(permutations)])
+        draws = np.array([generator.choice(len(z), counts.max() + 1, replace=False) for _ in range(permutations)])
         running = np.vstack([np.zeros(permutations), z[draws].cumsum(axis=1).T])
 
         def p_values(rows: slice) -> Floats:

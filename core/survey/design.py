@@ -38,14 +38,14 @@ def spatial_coverage(xy: Floats, existing: Floats, count: int, seed: int) -> Int
     return np.array(list(chosen))
 
 
-def _spread_start(xy: Floats, existing: Floats, count: int, random: np.random.Generator) -> list[int]:
+def _spread_start(xy: Floats, existing: Floats, count: int, generator: np.random.Generator) -> list[int]:
     """k-means++: each start is drawn with a chance that grows with its squared distance from the others."""
     squared = scipy.spatial.cKDTree(existing).query(xy)[0] ** 2 if len(existing) else np.full(len(xy), 1e30)
     (x, y), chosen = np.ascontiguousarray(xy.T), []
     for _ in range(count):
         job.checkpoint()
         chances = np.cumsum(squared + 1e-12)
-        chosen.append(int(np.searchsorted(chances, random.random() * chances[-1])))
+        chosen.append(int(np.searchsorted(chances, generator.random() * chances[-1])))
         np.minimum(squared, (x - x[chosen[-1]]) ** 2 + (y - y[chosen[-1]]) ** 2, out=squared)
     return chosen
 
@@ -107,11 +107,11 @@ def latin_hypercube(values: Floats, categorical: Flags, existing: Floats, count:
     starts = np.concatenate([[0], np.cumsum(np.bincount(stratum[: len(values)].ravel(), minlength=len(deserved)))])
 
     chosen = np.concatenate([np.arange(count), len(values) + np.arange(len(existing))])  # cells come in random order
-    random = np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
     steps = int(np.clip(300 * count, 5_000, 1e8 / (numbers.shape[1] ** 2 + 100)))
     for done, temperature in enumerate(np.geomspace(0.7, 0.02, ANNEALING_ROUNDS)):
         job.progress(done / ANNEALING_ROUNDS)
-        draws = random.random((steps, 4))
+        draws = generator.random((steps, 4))
         _anneal(chosen, count, stratum, deserved, members, starts, numbers, correlations, temperature, draws)
     return chosen[:count]
 

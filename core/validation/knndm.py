@@ -29,17 +29,20 @@ class Match:
     mapped: float
 
 
-def hull_points(xy: Floats, random: np.random.Generator, count: int = 2000) -> Floats:
+def hull_points(xy: Floats, generator: np.random.Generator, count: int = 2000) -> Floats:
     """Points spread evenly over the samples' convex hull, or along a transect."""
     origin = xy.mean(axis=0)
     try:
         corners = xy[scipy.spatial.ConvexHull(xy - origin).vertices] - origin
     except scipy.spatial.QhullError:
         along = (xy - origin) @ _main_axis(xy)
-        return origin + random.uniform(along.min(), along.max(), (count, 1)) * _main_axis(xy)
+        return origin + generator.uniform(along.min(), along.max(), (count, 1)) * _main_axis(xy)
     following = np.roll(corners, -1, axis=0)
     areas = np.abs(corners[:, 0] * following[:, 1] - corners[:, 1] * following[:, 0])
-    triangle, weights = random.choice(len(areas), count, p=areas / areas.sum()), random.dirichlet([1, 1, 1], count)
+    triangle, weights = (
+        generator.choice(len(areas), count, p=areas / areas.sum()),
+        generator.dirichlet([1, 1, 1], count),
+    )
     return origin + weights[:, :1] * corners[triangle] + weights[:, 1:2] * following[triangle]
 
 
@@ -48,11 +51,16 @@ def _main_axis(xy: Floats) -> Floats:
 
 
 def match_distances(
-    xy: Floats, group: Integers, centres: Floats, targets: Floats, random_folds: Integers, random: np.random.Generator
+    xy: Floats,
+    group: Integers,
+    centres: Floats,
+    targets: Floats,
+    random_folds: Integers,
+    generator: np.random.Generator,
 ) -> Match:
     """Of random folds and ever coarser clusterings, the one nearest the map in Wasserstein distance."""
     mapped = scipy.spatial.cKDTree(xy).query(targets)[0]
-    probes = random.permutation(len(xy))[:MOST_PROBES]
+    probes = generator.permutation(len(xy))[:MOST_PROBES]
 
     def distances(folds: Integers) -> Floats:
         number, found = folds[group], np.empty(len(probes))
