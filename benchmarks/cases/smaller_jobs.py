@@ -98,7 +98,10 @@ def extraction(bench: Bench) -> list[Outcome]:
     """Through `processing.run`. QGIS's own algorithm takes one raster, so it gets them stacked."""
     survey, path = make_survey(bench, 100_000, 1000, 8), bench.folder / "stack.tif"
     write_raster(RasterFile(path, list(survey.covariates)), survey.grid, survey.stack().read())
-    jobs = {"extractcovariates": {"COVARIATES": [path]}, "native:rastersampling": {"RASTERCOPY": path}}
+    jobs: dict[str, dict[str, object]] = {
+        "extractcovariates": {"COVARIATES": [path]},
+        "native:rastersampling": {"RASTERCOPY": path},
+    }
     launch.start_qgis()
     seconds, last = [], []
     for name, raster in jobs.items():
