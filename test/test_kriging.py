@@ -184,3 +184,12 @@ def test_the_far_field_of_a_patch_gives_what_single_sites_get(shape, length):
     together, alone = np.array(kriging.predict(sites))[:, ::37], kriging.predict(sites[::37])
     np.testing.assert_allclose(together[0], alone[0], atol=1e-6)
     np.testing.assert_allclose(together[1], alone[1], rtol=5e-5)
+
+
+@pytest.mark.parametrize("shape", ["auto", "spherical", "matern"])
+def test_the_fit_to_meuse_follows_its_empirical_variogram(meuse, shape):
+    table = np.genfromtxt(meuse / "points.csv", delimiter=",", skip_header=1, usecols=(1, 2, 6))
+    xy, values = table[:, :2], np.log(table[:, 2])
+    (lags,) = empirical_variogram(xy, values)
+    fitted = fit_variogram(xy, values, KrigingSettings(shape)).semivariance(lags.distance)
+    np.testing.assert_allclose(fitted, lags.semivariance, rtol=0.3)

@@ -20,6 +20,10 @@ BLOCK = 96
 COMPACT_BLOCKS = 16
 SCATTERED_BLOCKS = 4
 
+# Likelihood heeds the short distances, and alone it can put the sill several times above every empirical point. So the
+# model's mean semivariance is drawn towards the samples' variance, with this standard deviation of their log ratio.
+VARIANCE_SLACK = 0.12
+
 WEAKEST_EVIDENCE = 2.0  # below this gain in twice the log likelihood, the variogram is a pure nugget
 ANISOTROPY_EVIDENCE = 6.0
 NUGGET_LADDER = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3)
@@ -43,6 +47,8 @@ class _Likelihood:
         self.weight = len(np.unique(blocks)) / blocks.size  # a sample in two blocks still counts once
         self.offsets = xy[blocks][:, :, None] - xy[blocks][:, None]
         self.columns = np.column_stack([design, values - values.mean()])[blocks]
+        residuals = values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
+        self.variance = float(residuals @ residuals) / max(len(values) - design.shape[1], 1)
         self._lengths: tuple[tuple[float, float], Floats] | None = None
 
     def _distances(self, angle: float, ratio: float) -> Floats:
@@ -78,6 +84,9 @@ class _Likelihood:
         determinants = 2 * np.log(factor[:, diagonal[:size], diagonal[:size]]).sum()
         determinants += np.log(strengths[strengths > 1e-12 * strengths[-1]]).sum()
         cost = self.weight * (determinants + freedom * (np.log(sill) + variance / sill))
+        if self.settings.partial_sill is None and self.variance > 0 and size > 1:
+            alike = share * (correlation[-1].sum() - size) / (size * (size - 1))  # the last block spans the survey
+            cost += (np.log(max(sill * (1 - alike) / self.variance, 1e-200)) / VARIANCE_SLACK) ** 2
         fitted = replace(trial, nugget=sill * (1 - share), partial_sill=sill * share) if rescale else trial
         return _Fit(fitted, float(cost), variance / sill)
 
