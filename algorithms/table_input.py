@@ -124,13 +124,17 @@ def _read_source(source: Any, wanted: list[str] | None) -> Table:
         raise InputError(f"'{name}' is over the limit of {MOST_CELLS:,} cells for a table. Filter it or split it.")
     indices = [fields.indexOf(field) for field in names]
     spatial = source.wkbType() != QgsWkbTypes.Type.NoGeometry
+    are_points = source.wkbType() == QgsWkbTypes.Type.Point
     places: list[float] = []
     ids, cells, spread = [], [], 0
     for feature in features(source, QgsFeatureRequest().setSubsetOfAttributes(indices)):
         ids.append(feature.id())
         attributes = feature.attributes()
         cells += [attributes[at] for at in indices]
-        if spatial:
+        if are_points and feature.hasGeometry() and not (geometry := feature.geometry()).isEmpty():
+            point = geometry.asPoint()
+            places += (point.x(), point.y())
+        elif spatial:
             x, y, is_centre = _place(feature.geometry())
             places += (x, y)
             spread += is_centre

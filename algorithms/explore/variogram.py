@@ -1,9 +1,11 @@
 import numpy as np
 
-from ...core.model.fit import fit
+from ...core.data import located
+from ...core.model.fit import prepare
 from ...core.model.recipe import Recipe
 from ...core.report.mapping import kriged_quantity
 from ...core.report.variogram import variogram_report
+from ...core.spatial.kriging import fit_kriging
 from ...core.spatial.variogram import LAGS, empirical_variogram
 from ...core.tables.table import Table
 from .. import shared
@@ -56,10 +58,12 @@ class Variogram(Algorithm):
 
     def execute(self, run: Run) -> None:
         survey = shared.read_survey(run)
-        recipe = Recipe("linear" if survey.samples.sites.columns else "mean", kriging=shared.read_kriging(run))
-        model = fit(shared.complete_recipe(run, recipe, survey), survey.samples)
-        if (kriging := model.kriging) is None:
-            return
+        settings = shared.read_kriging(run)
+        recipe = Recipe("linear" if survey.samples.sites.columns else "mean", kriging=settings)
+        scale, _, training, _ = prepare(shared.complete_recipe(run, recipe, survey), survey.samples)
+        kriging = fit_kriging(
+            located(training.xy), training.y, settings, training.x if recipe.learner == "linear" else None
+        )
         variogram = kriging.variogram
         for attribute, result in RESULTS.items():
             run[result] = getattr(variogram, attribute)
@@ -69,7 +73,7 @@ class Variogram(Algorithm):
             **{name: [getattr(each, name) for each in lags] for name in ("distance", "semivariance", "pairs")},
             "fitted": [variogram.semivariance(each.distance, each.direction) for each in lags],
         }
-        quantity = kriged_quantity(survey.targets[0], model)
+        quantity = kriged_quantity(survey.targets[0], recipe, scale)
         table = Table("Variogram", {name: np.concatenate(parts) for name, parts in columns.items()})
         write_table(run, OUTPUT.name, table, title=f"Variogram of {quantity}")
         if run[OUTPUT_REPORT]:

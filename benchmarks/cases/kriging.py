@@ -20,6 +20,7 @@ from ...core.model.products import Request
 from ...core.model.recipe import FOREST_KRIGING, ORDINARY_KRIGING, REGRESSION_KRIGING, Recipe
 from ...core.model.storage import SavedModel, load_model, save_model
 from ...core.raster import Frame, RasterFile, Stack, open_bands
+from ...core.spatial.kriging import fit_kriging
 from ...core.spatial.variogram import KrigingSettings, empirical_variogram
 from ...core.validation.crossvalidation import evaluate
 from ...core.validation.folds import FoldSettings, make_folds
@@ -194,7 +195,7 @@ def _variogram(bench: Bench) -> Setup:
     survey = make_survey(bench, round(1000 * bench.scale), 1000, 0)
 
     def core() -> None:
-        fit(ORDINARY_KRIGING, samples_of(survey))
+        fit_kriging(survey.xy, survey.columns["target"], KrigingSettings())
         empirical_variogram(survey.xy, survey.columns["target"], directional=True)
 
     parameters = {"INPUT": survey.points, "TARGET": "target", "OUTPUT": bench.folder / "lags.csv"}

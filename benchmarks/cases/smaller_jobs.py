@@ -4,15 +4,17 @@ import importlib
 
 import numpy as np
 
+from ...core import job
 from ...core.arrays import Floats
 from ...core.covariates.components import fit_components, write_components
 from ...core.data import Samples, Sites
 from ...core.libraries import sklearn
 from ...core.model.fit import fit
-from ...core.model.recipe import ORDINARY_KRIGING, REGRESSION_KRIGING
+from ...core.model.recipe import REGRESSION_KRIGING
 from ...core.raster import RasterFile, Stack, open_bands, write_raster
+from ...core.spatial.kriging import fit_kriging
 from ...core.spatial.moran import Autocorrelation
-from ...core.spatial.variogram import empirical_variogram
+from ...core.spatial.variogram import KrigingSettings, empirical_variogram
 from ...tools import launch
 from ..core_calls import samples_of, write_map
 from ..harness import Bench, Outcome, make_survey, run_gstat, timed
@@ -40,11 +42,12 @@ def variograms(bench: Bench) -> list[Outcome]:
         samples = samples_of(survey).take(slice(count))
 
         def ours(samples: Samples = samples) -> Floats:
-            fit(ORDINARY_KRIGING, samples)
+            fit_kriging(survey.xy[: len(samples)], samples.target, KrigingSettings())
             return empirical_variogram(survey.xy[: len(samples)], samples.target)[0].semivariance
 
-        ours()
-        seconds, found = timed(ours)
+        with job.single_threaded_blas():  # as under Processing
+            ours()
+            seconds, found = timed(ours)
         theirs, expected = run_gstat(bench, VARIOGRAM, samples=np.column_stack([survey.xy[:count], samples.target]))
         title = f"Empirical variogram and fit of three shapes, {count:,} samples"
         outcomes.append(Outcome(title, seconds, "gstat", theirs, 2, _agreeing(found, expected, 0.9999)))

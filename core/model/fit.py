@@ -172,17 +172,20 @@ def _completed(samples: Samples, seed: int) -> Floats:
     return values
 
 
-def fit(recipe: Recipe, samples: Samples) -> Model:
-    """Run every step of the recipe on these samples alone."""
+def prepare(recipe: Recipe, samples: Samples) -> tuple[Transform, Features, Training, Selection | None]:
+    """The steps before the learner: non-detects, transform, encoding, selection and spatial variables."""
     if len(np.unique(samples.groups)) < 2:
         raise InputError("A model needs samples from at least two locations or groups.")
-    learner = find_learner(recipe.learner)
-    values = _completed(samples, recipe.seed)
+    learner, values = find_learner(recipe.learner), _completed(samples, recipe.seed)
     transform = fit_transform(recipe.transform, values, recipe.minimum, recipe.maximum, recipe.learner)
+    return transform, *fit_features(recipe, learner, samples, transform.forward(transform.clip(values)))
+
+
+def fit(recipe: Recipe, samples: Samples) -> Model:
+    """Run every step of the recipe on these samples alone."""
+    learner = find_learner(recipe.learner)
     with job.single_threaded_blas():
-        features, training, selection = fit_features(
-            recipe, learner, samples, transform.forward(transform.clip(values))
-        )
+        transform, features, training, selection = prepare(recipe, samples)
         predictor, kriging, tuned, typical = None, None, None, 0.0
         details: Mapping[str, Any] = {}
         variance: Floats | None

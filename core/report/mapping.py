@@ -11,6 +11,8 @@ from ..data import located
 from ..model.fit import Model
 from ..model.mapping import PREVIEW_SIDE, count_sentences, preview_model
 from ..model.products import Mappable, Request
+from ..model.recipe import Recipe
+from ..model.transforms import Transform
 from ..raster import Grid, Stack, open_written
 from ..raster.crs import transform
 from ..spatial.variogram import empirical_variogram
@@ -80,7 +82,8 @@ def _verdict(name: str, study: Study, request: Request) -> list[str]:
             ),
         ]
     if kriging is not None and not kriging.variogram.has_structure:
-        sentences.append(charts.variogram_sentence(kriging.variogram, kriged_quantity(name, study.model)))
+        quantity = kriged_quantity(name, study.model.recipe, study.model.transform)
+        sentences.append(charts.variogram_sentence(kriging.variogram, quantity))
     return sentences
 
 
@@ -166,10 +169,11 @@ def risk_areas(path: str, previews: Mapping[str, Floats], grid: Grid | None, ban
     return np.sum([areas(stack.read(window)[0], stack.grid.part(window)) for window in stack.tiles()], axis=0)
 
 
-def kriged_quantity(name: str, model: Model) -> str:
-    if model.recipe.learner != "mean":
+def kriged_quantity(name: str, recipe: Recipe, scale: Transform) -> str:
+    """What a variogram is of, in words."""
+    if recipe.learner != "mean":
         return "the residuals"
-    return name if model.transform.kind == "none" else f"{model.transform.kind} {name}"
+    return name if scale.kind == "none" else f"{scale.kind} {name}"
 
 
 def _describe_variogram(report: Report, name: str, model: Model) -> None:
@@ -178,9 +182,8 @@ def _describe_variogram(report: Report, name: str, model: Model) -> None:
     variogram, directional = kriging.variogram, kriging.variogram.ratio < 1
     report.section("Variogram")
     source = f"the nearest {kriging.neighbours} samples" if kriging.neighbours else "all samples"
-    report.text(
-        f"{charts.variogram_sentence(variogram, kriged_quantity(name, model))} Each cell is kriged from {source}."
-    )
+    quantity = kriged_quantity(name, model.recipe, model.transform)
+    report.text(f"{charts.variogram_sentence(variogram, quantity)} Each cell is kriged from {source}.")
     figure, axes = new_figure(width=6, height=3.2)
     lags = empirical_variogram(kriging.xy, kriging.residuals, directional=directional)
     charts.draw_variogram(axes, lags[directional:], variogram)

@@ -179,10 +179,11 @@ def empirical_variogram(
     if len(xy) > MOST_PAIRED:
         subset = np.random.default_rng(0).choice(len(xy), MOST_PAIRED, replace=False)
         xy, values = xy[subset], values[subset]
-    sectors, (x, y) = len(DIRECTIONS) if directional else 1, np.ascontiguousarray(xy.T)
+    order = np.argsort(xy[:, 0], kind="stable")  # a row's partners within the cutoff are then among the next rows
+    sectors, (x, y), values = len(DIRECTIONS) if directional else 1, np.ascontiguousarray(xy[order].T), values[order]
 
     def sums(rows: slice) -> Floats:
-        later = slice(rows.start, None)
+        later = slice(rows.start, np.searchsorted(x, x[rows.stop - 1] + cutoff, "right"))
         east, north = x[later] - x[rows, None], y[later] - y[rows, None]
         squared = east * east + north * north
         kept = np.triu((squared <= cutoff**2) & (squared > 0), 1)
