@@ -20,8 +20,9 @@ BLOCK = 96
 COMPACT_BLOCKS = 16
 SCATTERED_BLOCKS = 4
 
-# Likelihood heeds the short distances, and alone it can put the sill several times above every empirical point. So the
-# model's mean semivariance is drawn towards the samples' variance, with this standard deviation of their log ratio.
+# Likelihood heeds the short distances, and alone it can put the sill several times above every empirical point. So a
+# mean semivariance above the samples' variance is penalised, with this standard deviation of their log ratio. One below
+# it is not: a smooth trend has that, and would be broken up into short-range noise.
 VARIANCE_SLACK = 0.12
 
 WEAKEST_EVIDENCE = 2.0  # below this gain in twice the log likelihood, the variogram is a pure nugget
@@ -86,7 +87,7 @@ class _Likelihood:
         cost = self.weight * (determinants + freedom * (np.log(sill) + variance / sill))
         if self.settings.partial_sill is None and self.variance > 0 and size > 1:
             alike = share * (correlation[-1].sum() - size) / (size * (size - 1))  # the last block spans the survey
-            cost += (np.log(max(sill * (1 - alike) / self.variance, 1e-200)) / VARIANCE_SLACK) ** 2
+            cost += (np.log(max(sill * (1 - alike) / self.variance, 1)) / VARIANCE_SLACK) ** 2
         fitted = replace(trial, nugget=sill * (1 - share), partial_sill=sill * share) if rescale else trial
         return _Fit(fitted, float(cost), variance / sill)
 
