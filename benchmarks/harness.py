@@ -3,8 +3,6 @@
 A module there lists `RACES` (us against a peer, through `core`) and `TIMINGS` (one algorithm through each interface).
 """
 
-import os
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,18 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core import job
 from ..core.arrays import Floats
 from ..core.raster import Grid, RasterFile, Stack, Tile, map_tiles, open_bands
 from ..tools.fixtures import smooth_field, write_points
+from .peers import Peer
 
 Result = TypeVar("Result")
 
 CRS = "EPSG:32633"
-GSTAT_PREAMBLE = """suppressMessages(library(gstat)); folder <- commandArgs(TRUE)[1]
-read <- function(name, k) as.data.frame(matrix(readBin(file.path(folder, name), "double", 1e8), ncol = k, byrow = TRUE))
-finish <- function(seconds, answer) { writeBin(answer, file.path(folder, "answer.bin")); cat(seconds[["elapsed"]]) }
-"""
 
 
 @dataclass(frozen=True)
@@ -61,11 +55,15 @@ Race = Callable[[Bench], Sequence[Outcome]]
 
 @dataclass(frozen=True)
 class Setup:
-    """An algorithm's parameters, with outputs in the scratch folder, and the same work as a call to `core`."""
+    """An algorithm's parameters, with outputs in the scratch folder, and the same work by `core` and by a peer.
+
+    Without a peer, the algorithm is held against the floor: reading and writing the same bytes.
+    """
 
     size: str
     parameters: dict[str, Any]
     core: Callable[[], object] | None = None
+    peer: Peer | None = None
 
 
 @dataclass(frozen=True)
@@ -81,24 +79,6 @@ def timed(function: Callable[[], Result]) -> tuple[float, Result]:
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result
-
-
-def run_peer(*command: object) -> str:
-    """Run a system program (SAGA, R, gdaldem) on our cores, away from the libraries of the QGIS environment."""
-    variables = {name: value for name, value in os.environ.items() if name in ("HOME", "LANG") or "OPENBLAS" in name}
-    variables |= {"PATH": "/usr/local/bin:/usr/bin:/bin", "OMP_NUM_THREADS": str(job.available_cores())}
-    done = subprocess.run([str(part) for part in command], env=variables, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed: {done.stdout[-500:]}{done.stderr[-1500:]}")
-    return done.stdout
-
-
-def run_gstat(bench: Bench, script: str, **tables: Floats) -> tuple[float, Floats]:
-    """The seconds and the answer that an R script passes to `finish`. It gets each table by `read("name.bin", k)`."""
-    for name, table in tables.items():
-        np.ascontiguousarray(table, float).tofile(bench.folder / f"{name}.bin")
-    (bench.folder / "peer.R").write_text(GSTAT_PREAMBLE + script)
-    return float(run_peer("Rscript", bench.folder / "peer.R", bench.folder)), np.fromfile(bench.folder / "answer.bin")
 
 
 @dataclass(frozen=True)

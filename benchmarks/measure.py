@@ -90,6 +90,10 @@ def measure_timing(timing: Timing, folder: Path, seed: int) -> Iterator[dict[str
         with job.single_threaded_blas():
             row["core"] = timed(setup.core)[0] if setup.core else None
         row["command"], row["megabytes"] = whole_command(timing.algorithm, setup.parameters)
+        if setup.peer:
+            seconds, answer = setup.peer.run()
+            setup.peer.check(answer)
+            row |= {"peer": setup.peer.name, "theirs": seconds, "goal": setup.peer.goal}
         yield row
 
 

@@ -12,7 +12,8 @@ from ...core.model.storage import SavedModel, save_model
 from ...core.raster import Frame, Outline
 from ...tools.boxes import write_boxes
 from ..core_calls import parameters_of, samples_of, write_map
-from ..harness import CRS, Bench, Outcome, Setup, Timing, make_survey, run_peer, timed
+from ..harness import CRS, Bench, Outcome, Setup, Timing, make_survey, timed
+from ..peers import run_peer
 
 # It prints the seconds that the prediction takes, in blocks that keep ranger's table of every tree's answer small.
 RANGER = """

@@ -17,7 +17,8 @@ from ...core.covariates.texture import TextureSettings, write_texture
 from ...core.example.noise import fractal_noise
 from ...core.raster import Grid, RasterFile, Stack, open_bands, write_raster
 from ...tools.fixtures import write_points
-from ..harness import CRS, Bench, Outcome, Setup, Timing, run_peer, timed
+from ..harness import CRS, Bench, Outcome, Setup, Timing, timed
+from ..peers import run_peer
 from ..studies.terrain import COMPARED, SAGA_JOBS, correlations, run_saga
 
 CELLS = 4_000_000

@@ -14,7 +14,8 @@ from ...core.raster import RasterFile, Stack, Tile, map_tiles, open_bands
 from ...core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from ...core.spatial.gwr_statistics import gwr_statistics
 from ..core_calls import validated_map
-from ..harness import Bench, Outcome, Timing, make_survey, run_peer, timed
+from ..harness import Bench, Outcome, Timing, make_survey, timed
+from ..peers import run_peer
 
 
 def _drifting(bench: Bench, count: int) -> tuple[Floats, Floats, Floats]:

@@ -26,8 +26,9 @@ from ...core.validation.crossvalidation import evaluate
 from ...core.validation.folds import FoldSettings, make_folds
 from ...tools import demo
 from ..core_calls import samples_of
-from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, run_gstat, timed
+from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
 from ..measure import whole_command
+from ..peers import run_r
 
 FIXED = KrigingSettings("exponential", nugget=0.5, partial_sill=4.0, range=800.0)
 
@@ -87,7 +88,7 @@ def against_pykrige(bench: Bench) -> list[Outcome]:
 def against_gstat(bench: Bench) -> list[Outcome]:
     survey = make_survey(bench, 10_000, bench.side(1_000_000), 0)
     table = np.column_stack([survey.xy, survey.columns["target"]])
-    seconds, answer = run_gstat(bench, GSTAT, samples=table, cells=_cells(survey))
+    seconds, answer = run_r(bench.folder, "gstat", GSTAT, samples=table, cells=_cells(survey))
     ours, agreement = _kriging_race(bench, survey, 32, answer.reshape(2, -1))
     return [
         Outcome("Kriging with variance, 10,000 samples, 32 neighbours, 1M cells", ours, "gstat", seconds, 10, agreement)

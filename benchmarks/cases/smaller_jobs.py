@@ -17,7 +17,8 @@ from ...core.spatial.moran import Autocorrelation
 from ...core.spatial.variogram import KrigingSettings, empirical_variogram
 from ...tools import launch
 from ..core_calls import samples_of, write_map
-from ..harness import Bench, Outcome, make_survey, run_gstat, timed
+from ..harness import Bench, Outcome, make_survey, timed
+from ..peers import agreeing, run_r
 
 VARIOGRAM = """d <- read("samples.bin", 3)
 seconds <- system.time({ v <- variogram(V3 ~ 1, ~V1 + V2, d); fit.variogram(v, vgm(c("Exp", "Sph", "Mat"))) })
@@ -26,13 +27,6 @@ DRIFT = """d <- read("samples.bin", 6); cells <- read("cells.bin", 5); f <- V6 ~
 seconds <- system.time({ m <- fit.variogram(variogram(f, ~V1 + V2, d), vgm("Exp"))
   k <- krige(f, ~V1 + V2, d, cells, m, debug.level = 0) })
 finish(seconds, k$var1.pred)"""
-
-
-def _agreeing(ours: Floats, theirs: Floats, least: float) -> str:
-    correlation = abs(np.corrcoef(np.ravel(ours), np.ravel(theirs))[0, 1])
-    if not correlation >= least:
-        raise RuntimeError(f"The answers differ: r = {correlation}")
-    return f"r = {correlation:.3f}"
 
 
 def variograms(bench: Bench) -> list[Outcome]:
@@ -48,9 +42,11 @@ def variograms(bench: Bench) -> list[Outcome]:
         with job.single_threaded_blas():  # as under Processing
             ours()
             seconds, found = timed(ours)
-        theirs, expected = run_gstat(bench, VARIOGRAM, samples=np.column_stack([survey.xy[:count], samples.target]))
+        theirs, expected = run_r(
+            bench.folder, "gstat", VARIOGRAM, samples=np.column_stack([survey.xy[:count], samples.target])
+        )
         title = f"Empirical variogram and fit of three shapes, {count:,} samples"
-        outcomes.append(Outcome(title, seconds, "gstat", theirs, 2, _agreeing(found, expected, 0.9999)))
+        outcomes.append(Outcome(title, seconds, "gstat", theirs, 2, agreeing(found, expected, 0.9999)))
     return outcomes
 
 
@@ -62,8 +58,8 @@ def regression_kriging(bench: Bench) -> list[Outcome]:
     write_map(bench, survey, fit(REGRESSION_KRIGING, samples))
     cells = np.column_stack([survey.grid.centres(*np.divmod(np.arange(survey.grid.cells), survey.grid.width)), *values])
     table = np.column_stack([survey.xy, *survey.covariates.values(), samples.target])
-    theirs, expected = run_gstat(bench, DRIFT, samples=table, cells=cells)
-    agreement = _agreeing(Stack.of(open_bands(bench.folder / "map.tif")).read(), expected, 0.95)
+    theirs, expected = run_r(bench.folder, "gstat", DRIFT, samples=table, cells=cells)
+    agreement = agreeing(Stack.of(open_bands(bench.folder / "map.tif")).read(), expected, 0.95)
     return [
         Outcome("Regression kriging with variance, 300 samples, 250,000 cells", seconds, "gstat", theirs, 2, agreement)
     ]
@@ -94,7 +90,16 @@ def components(bench: Bench) -> list[Outcome]:
     seconds = timed(lambda: write_components(stack, fit_components(stack), 5, files[0]))[0], timed(theirs)[0]
     ours, expected = (Stack.of(open_bands(file.path)[:1]).read() for file in files)
     title = "Principal components, 20 bands, 2M cells"
-    return [Outcome(title, seconds[0], "scikit-learn, in memory", seconds[1], 2, _agreeing(ours, expected, 0.999))]
+    return [
+        Outcome(
+            title,
+            seconds[0],
+            "scikit-learn, in memory",
+            seconds[1],
+            2,
+            agreeing(ours * np.sign(np.sum(ours * expected)), expected, 0.999),
+        )
+    ]
 
 
 def extraction(bench: Bench) -> list[Outcome]:
@@ -113,7 +118,7 @@ def extraction(bench: Bench) -> list[Outcome]:
         seconds.append(took)
         last.append(np.array([feature.attributes()[-1] for feature in results["OUTPUT"].getFeatures()]))
     title = "Extracting 8 covariates at 100,000 points"
-    return [Outcome(title, seconds[0], "QGIS's raster sampling", seconds[1], 2, _agreeing(last[0], last[1], 0.999999))]
+    return [Outcome(title, seconds[0], "QGIS's raster sampling", seconds[1], 2, agreeing(last[0], last[1], 0.999999))]
 
 
 RACES = (variograms, regression_kriging, morans_i, components, extraction)

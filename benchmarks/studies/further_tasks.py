@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.raster import Stack, open_bands
-from ..harness import run_peer
+from ..peers import run_peer
 from .accuracy import SHARED, print_table, read_columns
 
 CLASSES = ("ffreq", "soil", "lithology", "geology")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.covariates.terrain import DEFAULT_RADIUS_CELLS, write_terrain
 from ...core.raster import RasterFile, Stack, open_bands
-from ..harness import run_peer
+from ..peers import run_peer
 
 COMPARED = ("saga_wetness", "positive_openness", "negative_openness", "deviation_from_mean", "mrvbf", "mrrtf")
 
