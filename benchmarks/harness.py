@@ -39,7 +39,10 @@ class Bench:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One row of the table of races. `agreement` says how close the answers are; raise if they are not."""
+    """One row of the table. `agreement` says how close the answers are; raise if they are not.
+
+    `interface` is how our side ran: through `core`, through `processing`, or as a whole `command`.
+    """
 
     job: str
     ours: float
@@ -47,6 +50,7 @@ class Outcome:
     theirs: float
     goal: float
     agreement: str = ""
+    interface: str = "core"
 
 
 # Leave first-use compilation out of a race: call the job once on something small before timing it.
@@ -79,6 +83,14 @@ def timed(function: Callable[[], Result]) -> tuple[float, Result]:
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result
+
+
+def steadied(measure: Callable[[], tuple[float, Result]]) -> tuple[float, Result]:
+    """The least of up to three measurements, since a short one is easily disturbed. A long one is taken once."""
+    runs = [measure()]
+    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < 1:
+        runs.append(measure())
+    return min(seconds for seconds, _ in runs), runs[-1][1]
 
 
 @dataclass(frozen=True)
