@@ -2,20 +2,24 @@
 
 import tracemalloc
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 
 from ...core import job
-from ...core.arrays import Floats
-from ...core.libraries import mgwr
-from ...core.model.hybrid import hybrid_recipe
+from ...core.arrays import Floats, Integers
+from ...core.libraries import mgwr, scipy
+from ...core.model.fit import fit
 from ...core.model.recipe import Recipe
 from ...core.raster import RasterFile, Stack, Tile, map_tiles, open_bands
 from ...core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from ...core.spatial.gwr_statistics import gwr_statistics
-from ..core_calls import validated_map
-from ..harness import Bench, Outcome, Timing, make_survey, timed
-from ..peers import run_peer
+from ...core.spatial.mgwr_package import silenced
+from ...core.validation.crossvalidation import evaluate
+from ..core_calls import default_folds, parameters_of, samples_of, write_map
+from ..harness import Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
+from ..peers import Peer, agreeing, run_peer
+from .kriging import first_band
 
 
 def _drifting(bench: Bench, count: int) -> tuple[Floats, Floats, Floats]:
@@ -63,6 +67,15 @@ def adaptive_search(bench: Bench) -> list[Outcome]:
     return [replace(outcome, agreement=f"{outcome.agreement}; {len(data[1]):,} samples allocate at most {peak:.0f} MB")]
 
 
+def _saga_map(survey: MadeSurvey, path: Path, bandwidth: float, *search: object) -> float:
+    """The seconds for a map with Gaussian weights."""
+    command = ["saga_cmd", "-f=q", "statistics_regression", 6, "-POINTS", survey.points, "-DEPENDENT", "target"]
+    command += ["-PREDICTORS", ";".join(survey.rasters), "-REGRESSION", path, "-RESOLUTION", 0]
+    return timed(
+        lambda: run_peer(*command, "-DW_WEIGHTING", 3, "-DW_BANDWIDTH", bandwidth, "-SEARCH_RANGE", 1, *search)
+    )[0]
+
+
 def map_race(bench: Bench) -> list[Outcome]:
     survey = make_survey(bench, 300, bench.side(1_000_000), 3)
     stack, bandwidth = survey.stack(), survey.grid.width * survey.grid.cell_width / 5
@@ -80,10 +93,7 @@ def map_race(bench: Bench) -> list[Outcome]:
         map_tiles(predict, stack, [RasterFile(own, ["target"])])
 
     ours, _ = timed(make_map)
-    command = ["saga_cmd", "-f=q", "statistics_regression", 6, "-POINTS", survey.points, "-DEPENDENT", "target"]
-    command += ["-PREDICTORS", ";".join(survey.rasters), "-REGRESSION", peer, "-RESOLUTION", 0]
-    command += ["-DW_WEIGHTING", 3, "-DW_BANDWIDTH", bandwidth, "-SEARCH_RANGE", 1, "-SEARCH_POINTS_ALL", 1]
-    theirs, _ = timed(lambda: run_peer(*command))
+    theirs = _saga_map(survey, peer, bandwidth, "-SEARCH_POINTS_ALL", 1)
     found, expected = (Stack.of(open_bands(path)).read() for path in (own, peer))
     # SAGA smooths the covariates with a spline as it reads them at the samples, so the maps cannot be identical.
     gap = float(np.sqrt(np.nanmean((found - expected) ** 2)) / y.std())
@@ -93,15 +103,57 @@ def map_race(bench: Bench) -> list[Outcome]:
     return [Outcome(title, ours, "SAGA", theirs, 10, f"RMS gap {gap:.1g} of the target's deviation")]
 
 
-def _timing(algorithm: str, recipe: Recipe, samples: int) -> Timing:
-    return Timing(algorithm, lambda bench: validated_map(bench, recipe, samples, 100_000, 3))
+def _validated(bench: Bench, learner: str, count: int) -> tuple[MadeSurvey, Setup]:
+    survey, recipe = make_survey(bench, count, bench.side(100_000), 3), Recipe(learner, asdict(GwrSettings()))
+    samples = samples_of(survey)
+
+    def core() -> object:
+        evaluate(recipe, samples, default_folds(samples))
+        return write_map(bench, survey, fit(recipe, samples))
+
+    size = f"{count} samples, 3 covariates, {survey.grid.cells:,} cells, validated"
+    return survey, Setup(size, parameters_of(survey) | {"OUTPUT": str(bench.folder / "map.tif")}, core)
 
 
-WINDOW = asdict(GwrSettings())
+def _gwr(bench: Bench) -> Setup:
+    """mgwr cannot map, and SAGA cannot search or validate. Its Gaussian weights are set as near to ours as they go."""
+    survey, setup = _validated(bench, "gwr", 300)
+    xy, x, y = survey.xy, np.column_stack(list(survey.covariates.values())), survey.columns["target"][:, None]
+
+    def validate(fold: Integers) -> int:
+        for held in (fold == number for number in np.unique(fold)):
+            training = xy[~held], y[~held], x[~held]
+            bandwidth = mgwr.sel_bw.Sel_BW(*training, n_jobs=1).search()  # at this size, more jobs only slow it
+            mgwr.gwr.GWR(*training, bandwidth, n_jobs=1).predict(xy[held], x[held], exog_scale=1, exog_resid=y)
+        return int(mgwr.sel_bw.Sel_BW(xy, y, x, n_jobs=1).search())
+
+    def theirs() -> tuple[float, Floats]:
+        fold, path = default_folds(samples_of(survey)).number, bench.folder / "saga.sdat"
+        seconds, count = timed(lambda: validate(fold))
+        radius = np.median(scipy.spatial.cKDTree(xy).query(xy, [count])[0])
+        seconds += _saga_map(survey, path, 0.4 * radius, "-SEARCH_POINTS_ALL", 0, "-SEARCH_POINTS_MAX", count)
+        return seconds, first_band(path)
+
+    peer = Peer("mgwr, then SAGA", theirs, lambda found: agreeing(first_band(bench.folder / "map.tif"), found, 0.97))
+    return replace(setup, peer=peer)
+
+
+def _mgwr(bench: Bench) -> Setup:
+    survey, setup = _validated(bench, "mgwr", 150)
+    x, y = np.column_stack(list(survey.covariates.values())), survey.columns["target"]
+
+    def theirs() -> Floats:
+        z = (x - x.mean(axis=0)) / x.std(axis=0)
+        search = mgwr.sel_bw.Sel_BW(survey.xy, (y - y.mean())[:, None], z, multi=True, n_jobs=1)
+        with silenced():
+            search.search()
+        return search.params[:, 0] + (search.params[:, 1:] * z).sum(axis=1)
+
+    def check(fitted: Floats) -> str:
+        return agreeing(Stack.of(open_bands(bench.folder / "map.tif")).sample(survey.xy), fitted, 0.95)
+
+    return replace(setup, peer=Peer("mgwr, one fit without validation or map", lambda: timed(theirs), check))
+
 
 RACES = (fixed_search, adaptive_search, map_race)
-TIMINGS = (
-    _timing("gwr", Recipe("gwr", WINDOW), 300),
-    _timing("mgwr", Recipe("mgwr", WINDOW), 150),
-    _timing("gwrxgboost", hybrid_recipe(WINDOW, {}, None), 150),
-)
+TIMINGS = (Timing("gwr", _gwr), Timing("mgwr", _mgwr))
