@@ -1,18 +1,15 @@
-"""`automap`'s mapping against ranger's forest alone, and timings of `automap` and `areameans`."""
+"""`automap`'s mapping against ranger's forest alone, and its timing."""
 
 import numpy as np
 
 from ...core.data import Sites
-from ...core.model.area_means import area_means
-from ...core.model.fit import Model, fit
+from ...core.model.fit import fit
 from ...core.model.mapping import produce_at
 from ...core.model.products import Request
-from ...core.model.recipe import AUTOMATIC, FOREST_KRIGING
-from ...core.model.storage import SavedModel, save_model
-from ...core.raster import Frame, Outline
-from ...tools.boxes import write_boxes
+from ...core.model.recipe import AUTOMATIC
 from ..core_calls import parameters_of, samples_of, write_map
-from ..harness import CRS, Bench, Outcome, Setup, Timing, make_survey, timed
+from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
+from ..learner_peers import ENSEMBLE, fit_ensemble, mapping_peer
 from ..peers import run_peer
 
 # It prints the seconds that the prediction takes, in blocks that keep ranger's table of every tree's answer small.
@@ -45,35 +42,20 @@ def mapping_against_ranger(bench: Bench) -> list[Outcome]:
     likeness = np.corrcoef(produced.values["prediction"][0], np.fromfile(paths[2]))[0, 1]
     if likeness < 0.6:
         raise AssertionError(f"The two maps have little in common: r = {likeness:.2f}")
-    title = f"automap's map, 1,000 samples, 15 covariates, {side**2:,} cells"
+    title = f"Mapping by automap, 1,000 samples, 15 covariates, {side**2:,} cells"
     return [Outcome(title, ours, "ranger's forest alone", theirs, 1, f"other models, r = {likeness:.2f}")]
 
 
 def _automap(bench: Bench) -> Setup:
     count, side = round(100 * bench.scale**0.5), bench.side(40_000)
-    survey = make_survey(bench, count, side, 8)
+    survey, path = make_survey(bench, count, side, 8), str(bench.folder / "map.tif")
     return Setup(
         f"{count} samples, {side**2:,} cells",
-        parameters_of(survey) | {"VALIDATION": "none", "OUTPUT": str(bench.folder / "map.tif")},
+        parameters_of(survey) | {"VALIDATION": "none", "OUTPUT": path},
         lambda: write_map(bench, survey, fit(AUTOMATIC, samples_of(survey))),
-    )
-
-
-def _areameans(bench: Bench) -> Setup:
-    across = round(4 * bench.scale**0.5)
-    survey = make_survey(bench, 200, 50 * across, 5)
-    model: Model = fit(FOREST_KRIGING, samples_of(survey))
-    frame, path = Frame.around(survey.xy, CRS), bench.folder / "model.soilmodel"
-    save_model(SavedModel(model, frame, ("target",)), path)
-    corners = np.array(survey.grid.bounds[:2]) + 500 * np.indices((across, across)).reshape(2, -1).T
-    layer, polygons = write_boxes(bench.folder / "fields.gpkg", np.hstack([corners, corners + 500]), CRS)
-    parameters = {"MODEL": str(path), "INPUT": layer, "COVARIATES": survey.rasters}
-    return Setup(
-        f"{across**2} polygons of 2,500 cells",
-        parameters | {"OUTPUT": str(bench.folder / "means.gpkg")},
-        lambda: area_means(model, frame, survey.stack(), Outline(polygons, CRS), 90),
+        mapping_peer(ENSEMBLE, fit_ensemble, survey, survey.columns["target"], path, 0.7, validated=False),
     )
 
 
 RACES = [mapping_against_ranger]
-TIMINGS = [Timing("automap", _automap), Timing("areameans", _areameans)]
+TIMINGS = [Timing("automap", _automap)]

@@ -1,6 +1,8 @@
 """Each learner's array form against the library that trained it: the same model, cells, blocks and cores."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,6 @@ import numpy as np
 from ...core import job
 from ...core.arrays import Floats
 from ...core.explain.explanation import Explanation
-from ...core.explain.shapley import exact_explainer
 from ...core.learners.base import Predictor, Training
 from ...core.learners.boosting import Boosted, MedianOfTrees
 from ...core.learners.cascade import Cascade
@@ -17,15 +18,20 @@ from ...core.learners.extreme_boosting import trees_of
 from ...core.learners.network import Network
 from ...core.learners.scaling import Scaling, standardised
 from ...core.learners.trees import Forest, Trees
-from ...core.libraries import Library, sklearn, xgboost
+from ...core.libraries import Library, mgwr, sklearn, xgboost
 from ...core.model.fit import fit
+from ...core.model.hybrid import hybrid_recipe
 from ...core.model.recipe import Recipe
-from ...core.report.explanation import explanation_report
+from ...core.spatial.gwr_bandwidth import GwrSettings
 from ...core.validation.crossvalidation import evaluate
-from ..core_calls import default_folds, parameters_of, samples_of, validated_map, write_map
-from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
+from ..core_calls import default_folds, parameters_of, samples_of, write_map
+from ..harness import Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
+from ..learner_peers import Predict as Mapper
+from ..learner_peers import fit_xgboost, grown_forest, mapping_peer, matrix_of, read_map
+from ..peers import Peer, agreeing
 
 BLOCK = 16_384
+SHAP_CELLS = 300
 Predict = Callable[[Floats], Floats]
 
 
@@ -150,39 +156,83 @@ def other_learners(bench: Bench) -> list[Outcome]:
     return outcomes
 
 
-def tree_shap(bench: Bench) -> list[Outcome]:
-    """SHAP values of a forest. The shap package has one thread, so both sides get one."""
-    x, y, cells = _survey(bench, 1)
-    sites = cells[: max(round(512 * bench.scale), 2)]
-    peer = sklearn.ensemble.RandomForestRegressor(100, max_features=5, min_samples_split=5).fit(x, y)
-    explainer, reference = exact_explainer(_forest(peer), np.arange(15)), Library("shap").TreeExplainer(peer)
-    assert explainer is not None
-    with job.running(job.Job(threads=1)):
-        explainer.contributions(sites[:1])
-        our_time, ours = timed(lambda: explainer.contributions(sites))
-    their_time, theirs = timed(lambda: reference.shap_values(sites))
-    np.testing.assert_allclose(ours, theirs, atol=1e-5)
-    title, gap = f"SHAP values of a forest of 100 trees, {len(sites):,} cells", np.abs(ours - theirs).max()
-    return [Outcome(title, our_time, "shap", their_time, 1, f"largest difference {gap:.0e} sd")]
+def _validated(
+    bench: Bench, survey: MadeSurvey, recipe: Recipe, parameters: dict[str, str], peer: Callable[[str], Peer | None]
+) -> Setup:
+    samples, path = samples_of(survey), str(bench.folder / "map.tif")
+
+    def core() -> object:
+        evaluate(recipe, samples, default_folds(samples))
+        return write_map(bench, survey, fit(recipe, samples))
+
+    size = f"{len(samples)} samples, {len(survey.rasters)} covariates, {survey.grid.cells:,} cells, validated"
+    return Setup(size, parameters_of(survey) | parameters | {"OUTPUT": path}, core, peer(path))
 
 
 def _machine_learning(bench: Bench) -> Setup:
-    return validated_map(bench, Recipe("xgboost"), 300, 250_000, 10, LEARNER="xgboost")
+    survey = make_survey(bench, 300, bench.side(250_000), 10)
+    peer = partial(mapping_peer, "XGBoost", fit_xgboost, survey, survey.columns["target"], least=0.9)
+    return _validated(bench, survey, Recipe("xgboost"), {"LEARNER": "xgboost"}, peer)
+
+
+def _fit_hybrid(x: Floats, xy: Floats, y: Floats) -> Mapper:
+    """XGBoost on the covariates, and on mgwr's coefficients and predictions from ten inner folds."""
+
+    def local_terms(rows: Any) -> Mapper:
+        data = xy[rows], y[rows, None], x[rows].astype(float)
+        bandwidth = mgwr.sel_bw.Sel_BW(*data, n_jobs=1).search()
+        fitted = mgwr.gwr.GWR(*data, bandwidth, n_jobs=1).fit()
+
+        def at(x: Floats, xy: Floats) -> Floats:
+            found = [  # mgwr predicts at no more sites than it has samples
+                mgwr.gwr.GWR(*data, bandwidth, n_jobs=1).predict(xy[part], x[part], fitted.scale, fitted.resid_response)
+                for part in job.blocks(len(x), len(data[0]))
+            ]
+            return np.hstack([x, np.vstack([np.hstack([each.params, each.predictions]) for each in found])])
+
+        return at
+
+    folds, terms = np.arange(len(y)) % 10, np.empty((len(y), 2 * x.shape[1] + 2))
+    for fold in range(10):
+        terms[folds == fold] = local_terms(folds != fold)(x[folds == fold], xy[folds == fold])
+    at, boosted = local_terms(folds >= 0), fit_xgboost(terms, xy, y)
+    return lambda x, xy: boosted(at(x, xy), xy)
+
+
+def _gwr_xgboost(bench: Bench) -> Setup:
+    survey, name = make_survey(bench, 150, bench.side(100_000), 3), "mgwr and XGBoost, without validation"
+
+    def peer(path: str) -> Peer | None:
+        slow = mapping_peer(name, _fit_hybrid, survey, survey.columns["target"], path, 0.7, validated=False)
+        return slow if bench.scale <= 1 else None
+
+    return _validated(bench, survey, hybrid_recipe(asdict(GwrSettings()), {}, None), {}, peer)
 
 
 def _explain(bench: Bench) -> Setup:
-    survey = make_survey(bench, 300, bench.side(10_000), 10)
-    recipe, samples = Recipe("random_forest"), samples_of(survey)
-    outputs = {"OUTPUT": str(bench.folder / "shap.tif"), "OUTPUT_REPORT": str(bench.folder / "shap.html")}
+    survey, path = make_survey(bench, 300, bench.side(25_000), 10), str(bench.folder / "shap.tif")
+    chosen = bench.random().choice(survey.grid.cells, SHAP_CELLS, replace=False)
 
-    def core() -> object:
-        explanation = Explanation.of(fit(recipe, samples))
-        evaluation = evaluate(recipe, samples, default_folds(samples), explain=True)
-        explanation_report(explanation, "target", evaluation).save(outputs["OUTPUT_REPORT"])
-        return write_map(bench, survey, explanation, "contributions")
+    def run() -> tuple[float, object]:
+        seconds, forest = timed(lambda: grown_forest(matrix_of(survey), survey.columns["target"]))
+        explainer, cells = Library("shap").TreeExplainer(forest), survey.stack().read().reshape(10, -1).T[chosen]
+        each, values = timed(lambda: explainer.shap_values(cells, check_additivity=False))
+        return seconds + each * survey.grid.cells / SHAP_CELLS / job.available_cores(), values.T
 
-    return Setup(f"Random forest, 300 samples, {survey.grid.cells:,} cells", parameters_of(survey) | outputs, core)
+    name = f"shap, scaled from {SHAP_CELLS} cells on one core to all on every core"
+    return Setup(
+        f"random forest, 300 samples, {survey.grid.cells:,} cells",
+        parameters_of(survey) | {"OUTPUT": path},
+        lambda: write_map(
+            bench, survey, Explanation.of(fit(Recipe("random_forest"), samples_of(survey))), "contributions"
+        ),
+        Peer(name, run, lambda values: agreeing(read_map(path)[:10, chosen], values, 0.95), 5),
+    )
 
 
-RACES = [forest, other_learners, tree_shap]
-TIMINGS = [Timing("machinelearning", _machine_learning), Timing("explain", _explain)]
+RACES = [forest, other_learners]
+TIMINGS = [
+    Timing("machinelearning", _machine_learning),
+    Timing("gwrxgboost", _gwr_xgboost),
+    Timing("explain", _explain),
+]

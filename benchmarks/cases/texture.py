@@ -1,17 +1,15 @@
-"""Soil texture, and closure of rasters and of fields."""
-
-from collections import Counter
+"""Soil texture."""
 
 import numpy as np
 
-from ...core.model.composition import WHOLE, close_counting
+from ...core.arrays import Floats
 from ...core.model.products import Request
 from ...core.model.recipe import AUTOMATIC
 from ...core.model.texture import PARTS
-from ...core.raster import RasterFile, map_tiles
 from ...core.validation.texture import run_texture_study
 from ..core_calls import default_folds, samples_of, write_map
 from ..harness import Bench, Setup, Timing, make_survey
+from ..learner_peers import ENSEMBLE, Predict, fit_ensemble, mapping_peer
 
 
 def _soil_texture(bench: Bench) -> Setup:
@@ -22,28 +20,20 @@ def _soil_texture(bench: Bench) -> Setup:
         study = run_texture_study("", AUTOMATIC, "closure", None, samples, default_folds(samples), Request(), False)
         return write_map(bench, survey, study.model)
 
-    parameters = {"INPUT": survey.points, "COVARIATES": survey.rasters, "OUTPUT": str(bench.folder / "map.tif")}
-    return Setup(f"100 samples, 3 covariates, {survey.grid.cells:,} cells, validated", parameters | fields, core)
+    def fit_parts(x: Floats, xy: Floats, parts: Floats) -> Predict:
+        models = [fit_ensemble(x, xy, part) for part in parts.T]
 
+        def predict(x: Floats, xy: Floats) -> Floats:
+            values = np.maximum(np.vstack([model(x, xy) for model in models]), 0)
+            return 100 * values / values.sum(axis=0)
 
-def _closure(bench: Bench) -> Setup:
-    survey = make_survey(bench, 10, bench.side(1_000_000), 3)
-    output = RasterFile(bench.folder / "closed.tif", PARTS)
-    return Setup(
-        f"3 parts, {survey.grid.cells:,} cells",
-        {"PARTS": survey.rasters, "OUTPUT": output.path},
-        lambda: map_tiles(lambda tile: [close_counting(tile.values, WHOLE, tile.counts)], survey.stack(), [output]),
-    )
+        return predict
 
-
-def _closure_fields(bench: Bench) -> Setup:
-    survey = make_survey(bench, round(2000 * bench.scale), 200, 3)
-    return Setup(
-        f"{len(survey.xy):,} rows",
-        {"INPUT": survey.points, "FIELDS": list(PARTS), "OUTPUT": str(bench.folder / "rows.gpkg")},
-        lambda: close_counting(np.array([survey.columns[part] for part in PARTS]), WHOLE, Counter()),
-    )
+    path = str(bench.folder / "map.tif")
+    peer = mapping_peer(ENSEMBLE, fit_parts, survey, samples.target, path, 0.6)
+    parameters = {"INPUT": survey.points, "COVARIATES": survey.rasters, "OUTPUT": path}
+    return Setup(f"100 samples, 3 covariates, {survey.grid.cells:,} cells, validated", parameters | fields, core, peer)
 
 
 RACES = ()
-TIMINGS = (Timing("soiltexture", _soil_texture), Timing("closure", _closure), Timing("closurefields", _closure_fields))
+TIMINGS = (Timing("soiltexture", _soil_texture),)
