@@ -86,7 +86,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(self, parameters: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
         run = Run(self, parameters, context, feedback)
         try:
-            with job.running(run.job()), files.transaction():
+            with job.running(run.job()), job.single_threaded_blas(), files.transaction():
                 run.check_destinations()
                 self.execute(run)
                 job.progress(1)

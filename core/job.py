@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
 
-from .errors import CancelledError
+from .errors import CancelledError, MissingPackageError
 from .libraries import is_installed, scipy, threadpoolctl
 
 Item = TypeVar("Item")
@@ -169,20 +169,25 @@ _blas_limits: list[Any] = []
 
 
 @cache
-def _blas_controller() -> Any:
-    if not is_installed("threadpoolctl"):
-        return None
-    if is_installed("scipy"):
+def _blas_controller(with_scipy: bool) -> Any:
+    if with_scipy:
         _ = scipy.linalg  # its wheels bring a second BLAS, which is only found once loaded
     return threadpoolctl.ThreadpoolController()
+
+
+def _limit_blas() -> Any:
+    """None where a package is missing or broken, which must not stop the algorithms that check and install them."""
+    try:
+        return _blas_controller(is_installed("scipy")).limit(limits=1, user_api="blas")
+    except MissingPackageError:
+        return None
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS from starting threads under ours. The setting is the process's, so the last run out restores it."""
     with _blas_lock:
-        controller = None if _blas_limits else _blas_controller()
-        _blas_limits.append(controller and controller.limit(limits=1, user_api="blas"))
+        _blas_limits.append(None if _blas_limits else _limit_blas())
     try:
         yield
     finally:

@@ -362,3 +362,20 @@ def test_the_field_that_a_dialog_starts_on_is_not_mapped(run, zinc):
 def test_a_placeholder_at_the_origin_is_no_location(run, make_points, scatter):
     points = make_points("p", np.vstack([scatter, [[0, 0]]]), v=np.arange(61.0))
     assert run("kriging", INPUT=points, TARGET="v", **QUICK)["SAMPLES_USED"] == 60 and "at (0, 0)" in run.log
+
+
+def test_blas_starts_no_threads_of_its_own_during_a_run(run, zinc):
+    threadpoolctl, seen = pytest.importorskip("threadpoolctl"), set()
+
+    def blas_threads():
+        return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+    class Watching(QgsProcessingFeedback):
+        def pushInfo(self, message):
+            if "are used" in message:
+                seen.update(blas_threads())
+
+    run("variogram", **zinc)
+    before = blas_threads()
+    run("variogram", feedback=Watching(), **zinc)
+    assert seen == {1} and blas_threads() == before
