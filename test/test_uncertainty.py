@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
+from scipy.stats import binom
 from soilmap.core import job
 from soilmap.core.data import Samples, Sites
 from soilmap.core.learners.base import Training
@@ -15,7 +16,7 @@ from soilmap.core.model.fit import fit
 from soilmap.core.model.recipe import AUTOMATIC, ORDINARY_KRIGING, Recipe
 from soilmap.core.model.uncertainty import calibrate
 from soilmap.core.report.document import Report
-from soilmap.core.report.uncertainty import describe_coverage, risk_level
+from soilmap.core.report.uncertainty import describe_coverage, risk_level, within_chance
 from soilmap.tools.boxes import write_boxes
 from soilmap.tools.fixtures import smooth_field
 
@@ -198,3 +199,10 @@ def test_areameans_without_covariates_and_in_degrees(run, mapped, read_layer, tm
     )
     assert found["mapped_ha"][0] == pytest.approx(3.49, rel=0.03)
     assert 7 < found["lower"][0] < found["mean"][0] < found["upper"][0] < 13
+
+
+@pytest.mark.parametrize("count", [1, 3, 155, 20_000])
+def test_the_band_of_chance_is_the_binomials(count):
+    levels = np.arange(100) / 100
+    np.testing.assert_array_equal(within_chance(count, levels), binom.interval(0.95, count, levels))
+    assert within_chance(count, 1).tolist() == [count, count]

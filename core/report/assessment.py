@@ -10,9 +10,9 @@ from ..validation.assessment import Assessment
 from ..validation.metrics import METRICS
 from . import charts
 from .classes import add_class_scores, class_verdict
-from .document import Report, format_number, new_figure
+from .document import Report, format_number
+from .figures import map_values, new_figure
 from .method import describe_samples, describe_settings
-from .point_maps import map_values
 
 CAVEAT = (
     "These scores hold for the whole map only if the points are a random sample of it, and played no part in making it."
@@ -30,7 +30,7 @@ def assessment_report(assessment: Assessment, settings: Mapping[str, str]) -> Re
         report.verdict(*_verdict(assessment), CAVEAT)
         _add_scores(report, assessment)
     describe_samples(report, survey)
-    describe_settings(report, survey, settings)
+    describe_settings(report, settings, survey)
     return report
 
 

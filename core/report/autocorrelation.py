@@ -8,8 +8,8 @@ from ..arrays import Floats
 from ..errors import InputError
 from ..spatial.moran import CLUSTERS, Autocorrelation, GlobalMoran, LocalMoran
 from ..survey.autocorrelation import FieldMoran, MoranSettings
-from .document import Report, new_figure
-from .point_maps import marker_size, plan_view
+from .document import Report
+from .figures import marker_size, new_figure, plan_view
 
 CLUSTER_COLOURS = dict(zip(CLUSTERS, ("#c8c8c8", "#b2182b", "#92c5de", "#2166ac", "#f4a582", "#404040"), strict=True))
 HEADER = ("Moran's I", "Expected", "z", "p (analytic)", "p (permutation)", "Finding")

@@ -9,8 +9,8 @@ from ..arrays import Floats
 from ..raster import Grid
 from ..spatial.variogram import Lags, Variogram
 from .colours import COLOURS, stretch
-from .document import format_number, new_figure
-from .point_maps import colour_map, draw_bars, marker_size
+from .document import format_number
+from .figures import colour_map, draw_bars, marker_size, new_figure
 
 MOST_POINTS = 5000
 MOST_BARS = 25

@@ -10,7 +10,8 @@ from ..errors import listing
 from ..validation.class_scores import ClassScores
 from ..validation.class_statistics import ClassStatistics
 from .colours import class_colours
-from .document import Report, format_number, new_figure
+from .document import Report, format_number
+from .figures import new_figure
 
 FEWEST_BANDS = 30  # numbered covariates that are drawn as a spectrum
 MOST_ROWS = 40

@@ -20,7 +20,8 @@ from ..validation.classification import ClassEvaluation
 from . import charts
 from .classes import add_class_scores, add_class_statistics, class_verdict
 from .colours import class_colours
-from .document import Report, new_figure
+from .document import Report
+from .figures import new_figure
 from .learner import describe_learner
 from .method import describe_samples, describe_settings
 from .selection import add_selection
@@ -62,7 +63,7 @@ def classification_report(
         "probable class. In validation every step was repeated in each fold without the held-out samples."
     )
     report.table(["Class", "Value in the raster"], zip(model.labels, map(str, class_codes(model.labels)), strict=True))
-    describe_settings(report, survey, settings)
+    describe_settings(report, settings, survey)
     return report
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from ..validation.comparison import BEST, NOISE, Comparison, Entry
 from .colours import COLOURS, class_colours
-from .document import Report, format_number, new_figure
+from .document import Report, format_number
+from .figures import new_figure
 
 MOST_DRAWN = 40
 MOST_CURVES = 8

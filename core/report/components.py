@@ -7,7 +7,9 @@ import numpy as np
 from ..arrays import Array
 from ..covariates.components import Components
 from ..tables.table import Table, free_name
-from .document import COLOURS, Report, new_figure
+from .colours import COLOURS
+from .document import Report
+from .figures import new_figure
 
 MOST_CHARTED_COMPONENTS, MOST_NAMED_BANDS = 20, 150
 

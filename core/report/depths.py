@@ -24,8 +24,9 @@ from ..validation.profiles import HeldOutProfiles
 from .charts import draw_agreement
 from .colours import COLOURS, stretch
 from .document import Report, format_number
+from .figures import panels
 from .layered import DRAWN_LAYERS, describe_applicabilities, describe_pooled_coverage, describe_risks
-from .point_maps import panels
+from .method import describe_settings
 
 EXAMPLES = 4
 DRAWN_FIELDS = 6
@@ -123,8 +124,7 @@ def kriging_report(study: SliceStudy, request: Request, exceedance: str, setting
     describe_applicabilities(report, depths, model.applicabilities, maps["applicability"][: len(depths)], grid)
     _describe_kriging(report, model.kriging)
     _findings(report, study.survey.horizons)
-    report.section("Settings")
-    report.table([], settings.items())
+    describe_settings(report, settings)
     return report
 
 

@@ -1,9 +1,7 @@
 """A report: sections of text, tables and figures, saved as one HTML file. Every string given to it stays text."""
 
 import base64
-import io
 import math
-import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -11,10 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import files, job
-from ..libraries import jinja2, matplotlib
-from .colours import COLOURS
-
-_DRAWING = threading.RLock()  # matplotlib shares its fonts between threads without a lock of its own
+from ..libraries import jinja2
+from .figures import as_png
 
 
 def format_number(value: object, digits: int = 4) -> str:
@@ -28,18 +24,6 @@ def format_number(value: object, digits: int = 4) -> str:
     if isinstance(value, Real):
         return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
     return str(value)
-
-
-def new_figure(rows: int = 1, columns: int = 1, width: float = 8, height: float = 3.6, **options: Any) -> Any:
-    """A figure, in inches, and its axes as from `Figure.subplots`. Never use pyplot: it makes widgets."""
-    figure = matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
-    axes = figure.subplots(rows, columns, **options)
-    for each in figure.axes:
-        each.set_prop_cycle(color=COLOURS)
-        each.tick_params(labelsize=9)
-        for side in {"top", "right"} & set(each.spines):
-            each.spines[side].set_visible(False)
-    return figure, axes
 
 
 @dataclass
@@ -78,17 +62,7 @@ class Report:
     def figure(self, figure: Any, caption: str) -> None:
         """Embed a figure from `new_figure`."""
         job.checkpoint()
-        picture = io.BytesIO()
-        with _DRAWING:
-            for axes in figure.axes:
-                for axis in (axes.xaxis, axes.yaxis):
-                    if axis.get_scale() in ("log", "symlog"):  # their usual labels need the maths parser
-                        axis.set_major_formatter(lambda value, _: format_number(value))
-                        axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
-            for text in figure.findobj(matplotlib.text.Text):
-                text.set_parse_math(False)  # a field may well be called "cost $ per $"
-            figure.savefig(picture, format="png", dpi=110, metadata={"Software": None})
-        self.blocks.append({"kind": "figure", "png": base64.b64encode(picture.getvalue()).decode(), "text": caption})
+        self.blocks.append({"kind": "figure", "png": base64.b64encode(as_png(figure)).decode(), "text": caption})
 
     def save(self, path: str | Path) -> None:
         """Write the page, with its figures inside it."""

@@ -12,9 +12,9 @@ from ..learners.linear import Linear
 from ..libraries import matplotlib
 from ..validation.crossvalidation import MOST_SCRAMBLED, Evaluation
 from .colours import COLOURS
-from .document import Report, format_number, new_figure
+from .document import Report, format_number
+from .figures import colour_map, draw_bars, new_figure, panels
 from .learner import residual_checks
-from .point_maps import colour_map, draw_bars, panels
 
 MOST_SAMPLES, MOST_BARS, MOST_PANELS = 1000, 15, 6
 LEAST_SKILL = 0.1

@@ -8,8 +8,8 @@ from ..arrays import Array, Floats
 from ..model.linear_selection import VIF_LIMIT
 from ..survey.description import EXTREME, Correlation, Measurements, correlations, shared_locations
 from ..survey.exploration import Exploration
-from .document import Report, format_number, new_figure
-from .point_maps import colour_map, map_values, marker_size, panels
+from .document import Report, format_number
+from .figures import colour_map, map_values, marker_size, new_figure, panels
 
 MOST_PLOTTED = 24
 MOST_LISTED = 30

@@ -14,8 +14,8 @@ from ..spatial.gwr_statistics import MOST_INFERENCE_SAMPLES, SIGNIFICANCE, Stati
 from ..spatial.multiscale import Backfit
 from ..spatial.windows import Window
 from .autocorrelation import describe_residuals
-from .document import Report, format_number, new_figure
-from .point_maps import map_values, marker_size, panels
+from .document import Report, format_number
+from .figures import map_values, marker_size, new_figure, panels
 
 MOST_PLOTTED_TERMS = 12
 HIGH_CONDITION = 30

@@ -6,7 +6,8 @@ from ..validation.crossvalidation import Evaluation
 from ..validation.metrics import score
 from ..validation.study import MEAN, Study
 from .colours import COLOURS
-from .document import Report, new_figure
+from .document import Report
+from .figures import new_figure
 
 MOST_FOLDS_SHOWN = 30
 

@@ -9,9 +9,9 @@ from ..model.applicability import Applicability
 from ..raster import Grid
 from .charts import draw_raster, map_height
 from .document import Report
+from .figures import panels
 from .mapping import risk_areas
-from .point_maps import panels
-from .uncertainty import describe_coverage, describe_exceedance
+from .uncertainty import describe_coverage, describe_exceedance, describe_outside
 
 DRAWN_LAYERS = 12
 
@@ -55,12 +55,7 @@ def describe_applicabilities(
         return
     thresholds = np.array([area.threshold for area in areas])
     outside = 100 * (mapped > thresholds[:, None]).mean(axis=1)
-    how = "farther from the samples" if areas[0].by_location else "less like the samples, in its covariates,"
-    report.section("Where the model applies")
-    (report.warning if outside.max() >= 20 else report.text)(
-        f"Up to {outside.max():.0f} % of the map lies outside the area of applicability: it is {how} than the "
-        "held-out samples were. The scores and intervals are untested there."
-    )
+    describe_outside(report, areas[0], "Up to", outside.max())
     report.table(["Layer", "Threshold", "Outside (%)"], zip(labels, thresholds, outside.round(), strict=True))
     _draw_layers(report, labels, indices, grid, "magma", "The dissimilarity index, to be set against each threshold.")
 

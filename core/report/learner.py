@@ -11,8 +11,8 @@ from ..libraries import scipy
 from ..model.tuning import METHODS, Tuned
 from .charts import MOST_POINTS
 from .colours import COLOURS
-from .document import Report, format_number, new_figure
-from .point_maps import panels
+from .document import Report, format_number
+from .figures import new_figure, panels
 
 MOST_FOR_SHAPIRO_WILK = 5000
 

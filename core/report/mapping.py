@@ -22,10 +22,10 @@ from ..validation.crossvalidation import Evaluation
 from ..validation.metrics import METRICS
 from ..validation.study import KRIGING, MEAN, Study
 from . import charts
-from .document import Report, format_number, new_figure
+from .document import Report, format_number
 from .ensemble import describe_ensemble
+from .figures import map_values, new_figure
 from .learner import describe_learner, residual_checks
-from .point_maps import map_values
 from .selection import add_selection
 from .uncertainty import RISK_LEVELS, describe_applicability, describe_coverage, describe_exceedance, risk_level
 

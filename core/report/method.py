@@ -24,11 +24,11 @@ def describe_samples(report: Report, survey: Survey, tested: Survey | None = Non
         report.bullets(each.accounting.notes)
 
 
-def describe_settings(report: Report, survey: Survey, settings: Mapping[str, str]) -> None:
-    """The grid and the parameters, enough to repeat the run."""
+def describe_settings(report: Report, settings: Mapping[str, str], survey: Survey | None = None) -> None:
+    """The parameters, and the grid of a survey: enough to repeat the run."""
     report.section("Settings")
     facts = [("Toolbox version", VERSION), *settings.items()]
-    if survey.frame is not None and survey.stack is not None:
+    if survey is not None and survey.frame is not None and survey.stack is not None:
         grid = survey.stack.grid
         size = f"{grid.width:,} by {grid.height:,} cells of {grid.cell_width:.6g} by {grid.cell_height:.6g}"
         facts += [
@@ -47,7 +47,7 @@ def describe_method(report: Report, survey: Survey, tested: Survey, study: Study
         if tested.samples.censored.any():
             steps.append("A held-out non-detect is scored against the expected value below its limit.")
     report.bullets(steps)
-    describe_settings(report, survey, settings)
+    describe_settings(report, settings, survey)
 
 
 def model_steps(model: Model) -> list[str]:

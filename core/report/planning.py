@@ -9,8 +9,9 @@ from ..raster import Stack
 from ..survey.sampling_plan import METHODS, Plan
 from ..survey.zones import Zones
 from .colours import COLOURS, class_colours
-from .document import Report, format_number, new_figure
-from .point_maps import marker_size, panels, plan_view
+from .document import Report, format_number
+from .figures import marker_size, new_figure, panels, plan_view
+from .method import describe_settings
 
 DRAWN_COVARIATES = 12
 
@@ -48,8 +49,7 @@ def zones_report(zones: Zones, stack: Stack, settings: Mapping[str, str]) -> Rep
         "k-means on standardised bands, before smoothing and merging. The silhouette runs from 0, for groups that "
         "blend into each other, to 1.",
     )
-    report.section("Settings")
-    report.table([], settings.items())
+    describe_settings(report, settings)
     return report
 
 
@@ -91,6 +91,5 @@ def design_report(plan: Plan, stack: Stack, settings: Mapping[str, str]) -> Repo
         all_axes[0].legend(frameon=False)
         report.section("How the samples represent the area")
         report.figure(figure, "The share of the area, and of the new and existing samples, at or below each value.")
-    report.section("Settings")
-    report.table([], settings.items())
+    describe_settings(report, settings)
     return report

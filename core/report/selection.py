@@ -7,8 +7,8 @@ from ..errors import listing
 from ..model.selection import METHODS, Selection, Step
 from .charts import MOST_BARS
 from .colours import COLOURS
-from .document import Report, new_figure
-from .point_maps import draw_bars
+from .document import Report
+from .figures import draw_bars, new_figure
 
 
 def add_selection(report: Report, selection: Selection) -> None:

@@ -18,11 +18,11 @@ from ..survey.assembly import Survey
 from ..validation.metrics import METRICS
 from ..validation.texture import TextureEvaluation, TextureStudy
 from .charts import MOST_POINTS, draw_agreement, draw_raster, map_height
-from .document import Report, new_figure
+from .document import Report
+from .figures import marker_size, new_figure
 from .layered import describe_applicabilities, describe_pooled_coverage, describe_risks
 from .mapping import map_previews
 from .method import describe_samples, describe_settings, model_steps
-from .point_maps import marker_size
 
 HEIGHT = np.sqrt(3) / 2
 
@@ -197,5 +197,5 @@ def texture_report(
         "The uncertainty comes from joint draws of the models' errors, correlated as the held-out errors are, each "
         "closed to 100. In validation, all of this was repeated in each fold without the held-out samples."
     )
-    describe_settings(report, survey, settings)
+    describe_settings(report, settings, survey)
     return report

@@ -8,12 +8,14 @@ from ..arrays import Flags, Floats
 from ..libraries import scipy
 from ..model.applicability import Applicability
 from .colours import COLOURS
-from .document import Report, format_number, new_figure
+from .document import Report, format_number
+from .figures import new_figure
 
 # The upper limits of probability, after the IPCC's scale of likelihood.
 RISK_LEVELS = {"Very unlikely": 0.1, "Unlikely": 1 / 3, "As likely as not": 2 / 3, "Likely": 0.9, "Very likely": 1.0}
 RISK_LIMITS = np.array(list(RISK_LEVELS.values()))
 FEWEST_EVENTS, FEWEST_TO_JUDGE = 5, 50
+TAILS = (0.025, 0.975)
 
 
 def risk_level(probability: Floats) -> Any:
@@ -21,12 +23,18 @@ def risk_level(probability: Floats) -> Any:
     return np.searchsorted(RISK_LIMITS[:-1], probability, side="right")
 
 
+def within_chance(count: int, probability: Any) -> Floats:
+    """The binomial's 95 % interval of successes, without scipy.stats, which takes a third of a second to import."""
+    inside = np.clip(probability, 1e-12, 1 - 1e-12)
+    return np.array([np.ceil(scipy.special.bdtrik(tail, count, inside) - 1e-9) for tail in TAILS])
+
+
 def describe_coverage(report: Report, ranks: Floats, confidence: float) -> None:
     """`ranks` are the held-out samples' probabilities of a value at most the one observed; `confidence` is in %."""
     needed = np.sort(np.abs(2 * ranks - 1))
     count, levels = len(ranks), np.linspace(0, 1, 101)
     covered = int(np.searchsorted(needed, confidence / 100, side="right"))
-    least, most = scipy.stats.binom.interval(0.95, count, confidence / 100)
+    least, most = within_chance(count, confidence / 100)
     report.section("Do the intervals hold?")
     finding = f"The {confidence:g} % interval held {100 * covered / count:.0f} % of the {count:,} held-out samples."
     chance = f"Chance alone allows {100 * least / count:.0f} to {100 * most / count:.0f} %"
@@ -40,7 +48,7 @@ def describe_coverage(report: Report, ranks: Floats, confidence: float) -> None:
         report.text(f"{finding} {chance}; the intervals can be taken at their word.")
 
     figure, axes = new_figure(width=5, height=4)
-    band = np.array(scipy.stats.binom.interval(0.95, count, levels)) / count
+    band = within_chance(count, levels) / count
     axes.fill_between(100 * levels, *100 * band, color="0.88", label="within chance")
     axes.plot([0, 100], [0, 100], color="0.4", linewidth=0.8)
     axes.plot(100 * levels, 100 * np.searchsorted(needed, levels, side="right") / count, label="held-out samples")
@@ -96,7 +104,7 @@ def _describe_reliability(report: Report, limit: str, probability: Floats, excee
     bins = [level == index for index in np.unique(level)]
     sizes, hits = np.array([(rows.sum(), exceeded[rows].sum()) for rows in bins]).T
     stated, share = np.array([probability[rows].mean() for rows in bins]), hits / sizes
-    low, high = scipy.stats.beta.interval(0.95, hits + 0.5, sizes - hits + 0.5)
+    low, high = (scipy.special.betaincinv(hits + 0.5, sizes - hits + 0.5, tail) for tail in TAILS)
     figure, axes = new_figure(width=5, height=4)
     axes.plot([0, 100], [0, 100], color="0.4", linewidth=0.8)
     axes.errorbar(100 * stated, 100 * share, 100 * np.maximum([share - low, high - share], 0), fmt="o-", capsize=3)
@@ -110,6 +118,16 @@ def _describe_reliability(report: Report, limit: str, probability: Floats, excee
     )
 
 
+def describe_outside(report: Report, applicability: Applicability, roughly: str, per_cent: float) -> None:
+    """Begin the section on the area of applicability. `roughly` are the words before the share that is outside."""
+    how = "farther from the samples" if applicability.by_location else "less like the samples, in its covariates,"
+    report.section("Where the model applies")
+    (report.warning if per_cent >= 20 else report.text)(
+        f"{roughly} {per_cent:.0f} % of the map lies outside the area of applicability: it is {how} than the "
+        "held-out samples were. The scores and intervals are untested there."
+    )
+
+
 def describe_applicability(report: Report, applicability: Applicability, indices: Floats) -> None:
     """`indices` are the dissimilarity indices of the map's cells, or of an even selection of them; NaN is skipped."""
     indices = indices[np.isfinite(indices)]
@@ -117,18 +135,13 @@ def describe_applicability(report: Report, applicability: Applicability, indices
         return
     threshold = applicability.threshold
     outside = 100 * float(np.mean(indices > threshold))
-    how = "farther from the samples" if applicability.by_location else "less like the samples, in its covariates,"
-    report.section("Where the model applies")
-    (report.warning if outside >= 20 else report.text)(
-        f"About {outside:.0f} % of the map lies outside the area of applicability: it is {how} than the held-out "
-        f"samples were (a dissimilarity index above {threshold:.3g}). The scores and intervals are untested there."
-    )
+    describe_outside(report, applicability, "About", outside)
     figure, axes = new_figure(width=6, height=3)
     top = max(1.5 * threshold, float(np.quantile(indices, 0.99))) or 1.0
     for values, label in ((applicability.held_out, "held-out samples"), (indices, "map cells")):
         weights = np.full(len(values), 100 / len(values))
         axes.hist(np.minimum(values, top), bins=40, range=(0, top), weights=weights, alpha=0.6, label=label)
-    axes.axvline(threshold, color="0.2", linestyle="--", label="threshold")
+    axes.axvline(threshold, color="0.2", linestyle="--", label=f"threshold ({threshold:.3g})")
     axes.set(xlabel="Dissimilarity index", ylabel="Share (%)")
     axes.legend(frameon=False)
     report.figure(figure, "The distance to the most similar sample, over the mean distance between samples.")

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from ..spatial.variogram import Lags, Variogram
 from ..survey.assembly import Survey
 from . import charts
-from .document import Report, new_figure
+from .document import Report
+from .figures import new_figure
 from .method import describe_samples, describe_settings
 
 ADVICE = (
@@ -30,5 +31,5 @@ def variogram_report(
     rows = zip(lags[0].distance, lags[0].semivariance, lags[0].pairs, strict=True)
     report.table(["Distance (m)", "Semivariance", "Pairs"], rows, "The empirical variogram in all directions.")
     describe_samples(report, survey)
-    describe_settings(report, survey, settings)
+    describe_settings(report, settings, survey)
     return report

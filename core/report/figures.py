@@ -1,15 +1,47 @@
-"""The parts of figures: panels, bars, colour maps, and maps of samples."""
+"""How a figure is begun and finished, and its parts: panels, bars, colour maps and maps of samples."""
 
+import io
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
-from ..libraries import matplotlib
-from .colours import RAMPS, stretch
-from .document import new_figure
+from ..libraries import Library, matplotlib
+from .colours import COLOURS, RAMPS, stretch
+
+_agg: Any = Library("matplotlib.backends.backend_agg")
+_DRAWING = threading.RLock()  # matplotlib shares its fonts between threads without a lock of its own
+
+
+def new_figure(rows: int = 1, columns: int = 1, width: float = 8, height: float = 3.6, **options: Any) -> Any:
+    """A figure, in inches, and its axes as from `Figure.subplots`. Never use pyplot: it makes widgets."""
+    figure = matplotlib.figure.Figure(figsize=(width, height), dpi=110, layout="constrained")
+    axes = figure.subplots(rows, columns, **options)
+    for each in figure.axes:
+        each.set_prop_cycle(color=COLOURS)
+        each.tick_params(labelsize=9)
+        for side in {"top", "right"} & set(each.spines):
+            each.spines[side].set_visible(False)
+    return figure, axes
+
+
+def as_png(figure: Any) -> bytes:
+    """The picture of a figure, with all its text taken literally."""
+    picture = io.BytesIO()
+    with _DRAWING:
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() in ("log", "symlog"):  # their usual labels need the maths parser
+                    axis.set_major_formatter(lambda value, _: f"{value:,.12g}")
+                    axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+        for text in figure.findobj(matplotlib.text.Text):
+            text.set_parse_math(False)  # a field may well be called "cost $ per $"
+        # savefig would go through the figure twice.
+        _agg.FigureCanvasAgg(figure).print_png(picture, metadata={"Software": None})
+    return picture.getvalue()
 
 
 def panels(count: int, across: int = 3, height: float = 2.4, share_y: bool = False) -> tuple[Any, list[Any]]:
