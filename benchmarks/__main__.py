@@ -1,10 +1,11 @@
-"""`python -m soilmap.benchmarks [WORD ...]` runs the cases whose names hold a word, or all, and prints the tables.
+"""`python -m soilmap.benchmarks [WORD ...]` runs the cases whose names hold a word, or all, and prints the table.
 
 Each case has a process and a seed of its own. Results are kept in `build/bench`, so cases can be run again singly.
-`--tables` only prints what is kept there.
+`--publish` puts the table of what is kept there into the manual.
 """
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from .measure import cases
 from .tables import render
 
 RESULTS = ROOT / "build" / "bench"
+PAGE = ROOT / "docs" / "benchmarks.md"
 
 
 def main(words: list[str]) -> int:
@@ -25,7 +27,10 @@ def main(words: list[str]) -> int:
             if subprocess.run([sys.executable, "-m", f"{__package__}.measure", name, _path(name)]).returncode:
                 _path(name).unlink(missing_ok=True)
                 failed.append(name)
-    print(render({name: json.loads(_path(name).read_text()) for name in cases() if _path(name).exists()}))
+    table = render({name: json.loads(_path(name).read_text()) for name in cases() if _path(name).exists()})
+    print(table)
+    if "--publish" in words:
+        PAGE.write_text(re.sub(r"Measured on .*\n(\n\|.*)+", lambda _: table, PAGE.read_text("utf-8")), "utf-8")
     if not words or "accuracy" in words:
         subprocess.run([sys.executable, "-m", f"{__package__}.studies.accuracy"])
     if failed:

@@ -72,10 +72,11 @@ class Setup:
 
 @dataclass(frozen=True)
 class Timing:
-    """`prepare` writes the inputs. It is called with `scale` 1 (a usual job, a second or two) and 10."""
+    """`prepare` writes the inputs. It is called with each of `scales`, where 1 is a usual job of a second or two."""
 
     algorithm: str
     prepare: Callable[[Bench], Setup]
+    scales: Sequence[int] = (1, 10)
 
 
 def timed(function: Callable[[], Result]) -> tuple[float, Result]:

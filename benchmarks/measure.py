@@ -5,11 +5,11 @@ import json
 import pkgutil
 import secrets
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,8 @@ from ..core.libraries import osgeo
 from ..core.raster import RasterFile, Stack, map_tiles, open_bands
 from ..tools import launch
 from . import cases as case_modules
-from .harness import Bench, Race, Timing, timed
-
-# Linux hands a child its parent's peak memory to start from, so the command is started by a small go-between.
-GO_BETWEEN = """import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
+from .commands import whole_command
+from .harness import Bench, Race, Timing, steadied, timed
 
 
 def cases() -> dict[str, Race | Timing]:
@@ -35,18 +30,6 @@ def cases() -> dict[str, Race | Timing]:
         found |= {f"race-{entry.name}-{race.__name__}": race for race in module.RACES}
         found |= {f"time-{timing.algorithm}": timing for timing in module.TIMINGS}
     return found
-
-
-def whole_command(algorithm: str, parameters: Mapping[str, Any]) -> tuple[float, float]:
-    """The seconds and peak megabytes of `qgis_process`, from start to exit."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", GO_BETWEEN, *launch.command_for(algorithm, parameters)]
-        variables = launch.environment(launch.make_profile(Path(folder)))
-        done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr[-2000:])
-    seconds, megabytes = map(float, done.stdout.split())
-    return seconds, megabytes
 
 
 def _paths(parameters: Mapping[str, Any]) -> Iterator[tuple[bool, Path]]:
@@ -75,35 +58,39 @@ def floor(parameters: Mapping[str, Any], scratch: Path) -> None:
             shutil.copy(path, copy)
 
 
-def measure_timing(timing: Timing, folder: Path, seed: int) -> Iterator[dict[str, Any]]:
-    for scale in (1, 10):
-        (folder / str(scale)).mkdir()
-        setup = timing.prepare(Bench(folder / str(scale), seed, scale))
+def _seconds(function: Callable[[], object]) -> float:
+    return steadied(lambda: timed(function))[0]
 
-        def in_process(parameters: Mapping[str, Any] = setup.parameters) -> None:
-            launch.run_in_process(timing.algorithm, parameters)
 
-        if scale == 1:
-            in_process()  # imports and compilation
-        row: dict[str, Any] = {"algorithm": timing.algorithm, "size": setup.size, "processing": timed(in_process)[0]}
-        row["floor"] = timed(lambda parameters=setup.parameters: floor(parameters, folder))[0]  # type: ignore[misc]
+def measure_timing(timing: Timing, bench: Bench) -> dict[str, Any]:
+    """One row: the algorithm through each interface, its floor and its peer."""
+    bench.folder.mkdir()
+    setup = timing.prepare(bench)
+    in_process = partial(launch.run_in_process, timing.algorithm, setup.parameters)
+    row: dict[str, Any] = {"job": f"`{timing.algorithm}`, {setup.size}", "interface": "processing"}
+    if bench.scale == 1:
+        row["first_use"] = whole_command(timing.algorithm, setup.parameters, first_use=True)[0]
+        in_process()  # imports and compilation
+    if setup.core:
         with job.single_threaded_blas():
-            row["core"] = timed(setup.core)[0] if setup.core else None
-        row["command"], row["megabytes"] = whole_command(timing.algorithm, setup.parameters)
-        if setup.peer:
-            seconds, answer = setup.peer.run()
-            setup.peer.check(answer)
-            row |= {"peer": setup.peer.name, "theirs": seconds, "goal": setup.peer.goal}
-        yield row
+            row["core"] = _seconds(setup.core)
+    row["command"], row["megabytes"] = whole_command(timing.algorithm, setup.parameters)
+    row["processing"] = _seconds(in_process)
+    row["floor"] = _seconds(lambda: floor(setup.parameters, bench.folder))
+    if setup.peer:
+        seconds, answer = steadied(setup.peer.run)
+        setup.peer.check(answer)
+        row |= {"peer": setup.peer.name, "theirs": seconds, "goal": setup.peer.goal}
+    return row
 
 
 def main(name: str, result: str) -> None:
     case, seed = cases()[name], secrets.randbelow(2**30)
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(case, Timing):
-            rows = list(measure_timing(case, Path(folder), seed))
+            rows = [measure_timing(case, Bench(Path(folder, str(scale)), seed, scale)) for scale in case.scales]
         else:
-            rows = [asdict(outcome) for outcome in case(Bench(Path(folder), seed))]
+            rows = [asdict(each) | {each.interface: each.ours} for each in case(Bench(Path(folder), seed))]
     Path(result).write_text(json.dumps(rows))
 
 

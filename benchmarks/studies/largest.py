@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ..commands import whole_command
 from ..core_calls import parameters_of
 from ..harness import Bench, make_survey
-from ..measure import whole_command
 
 # The algorithm, and the samples, the map's side and the covariates of each survey.
 JOBS = {
