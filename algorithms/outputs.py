@@ -17,7 +17,7 @@ from qgis.core import (
 from ..core.raster.writing import driver_for
 from .parameters import Parameter, translate
 from .run import Run
-from .table_output import check_format
+from .table_files import check_format
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

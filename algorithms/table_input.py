@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,8 +20,9 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QUrl
 
 from ..core import job
-from ..core.arrays import Array
+from ..core.arrays import Array, Floats, Integers
 from ..core.errors import InputError, listing
+from ..core.tables.geopackage import StoredLayer
 from ..core.tables.reader import LabFile, ReadOptions, read_lab_file
 from ..core.tables.sheets import MOST_CELLS, SPREADSHEET_SUFFIXES, TEXT_SUFFIXES
 from ..core.tables.table import Table, companion_names, find_field, matching_names
@@ -29,6 +30,20 @@ from .conversions import wkt_of
 
 # A run may ask for one file several times.
 _READ: WeakKeyDictionary[Any, dict[tuple[Path, str], LabFile]] = WeakKeyDictionary()
+
+# The fields that SQLite gives just as QGIS does, by the name of their type there.
+SQL_TYPES = (
+    dict.fromkeys(("Real", "Float32"), "REAL")
+    | dict.fromkeys(("Integer", "Integer64", "Int16", "Boolean"), "INTEGER")
+    | dict.fromkeys(("String", "Date"), "TEXT")
+)
+
+
+class Origin(NamedTuple):
+    """The feature source behind a table and, if it was read in bulk, the GeoPackage layer that holds just the same."""
+
+    source: Any
+    stored: StoredLayer | None
 
 
 def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Table:
@@ -51,7 +66,7 @@ def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Tabl
     source = run.algorithm.parameterAsSource(run.parameters, name, run.context)
     if source is None:
         raise InputError(f"The layer given as {name}, '{run.parameters.get(name)}', cannot be opened.")
-    table = _read_source(source, wanted)
+    table = _read_source(source, wanted, _stored_layer(run, name))
     if not len(table):
         raise InputError(
             f"'{table.name}' has no features. If it is filtered, or 'Selected features only' is ticked, check that "
@@ -75,32 +90,54 @@ def warn_of_fields(lab: LabFile, fields: Collection[str]) -> None:
             job.warn(f"'{lab.table.name}', field '{field.name}': {warning}.")
 
 
-def _plain_file(run: Any, name: str) -> tuple[Path, str] | None:
-    """The file and sheet, if the parameter is a table file and QGIS adds nothing to it."""
+def _whole_source(run: Any, name: str) -> Any:
+    """The parameter's layer or path; None if only some of its features are asked for."""
     value = run.parameters.get(name)
     if isinstance(value, QgsProcessingFeatureSourceDefinition):
         if value.selectedFeaturesOnly or value.featureLimit != -1 or getattr(value, "filterExpression", ""):
             return None
         value = value.source
-    if isinstance(value, QgsProperty):
-        value = value.valueAsString(run.context.expressionContext())[0]
-    suffixes = TEXT_SUFFIXES + SPREADSHEET_SUFFIXES
-    if isinstance(value, (str, Path)) and Path(value).suffix.lower() in suffixes and Path(value).is_file():
-        return Path(value), ""
-    layer = run.algorithm.parameterAsVectorLayer({name: value}, name, run.context)
+    return value.valueAsString(run.context.expressionContext())[0] if isinstance(value, QgsProperty) else value
+
+
+def _unaltered_layer(run: Any, name: str) -> tuple[Any, dict[str, Any]]:
+    """The layer and the parts of its address, if QGIS neither adds to its file nor hides any of it."""
+    value = _whole_source(run, name)
+    layer = None if value is None else run.algorithm.parameterAsVectorLayer({name: value}, name, run.context)
     if layer is None or layer.providerType() not in ("ogr", "delimitedtext"):
-        return None
+        return None, {}
     fields = layer.fields()
     added = any(fields.fieldOrigin(at) != QgsFields.FieldOrigin.OriginProvider for at in range(fields.count()))
-    if layer.isSpatial() or layer.subsetString() or layer.isModified() or added:
-        return None
+    if layer.subsetString() or layer.isModified() or added:
+        return None, {}
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    path = Path(parts.get("path") or "")
     if layer.providerType() == "delimitedtext":  # QGIS 3.22 decodes no usable path from it
-        path = Path(QUrl(layer.source()).toLocalFile())
-    if path.suffix.lower() not in suffixes or not path.is_file():
+        parts["path"] = QUrl(layer.source()).toLocalFile()
+    return layer, {key: part for key, part in parts.items() if part}
+
+
+def _plain_file(run: Any, name: str) -> tuple[Path, str] | None:
+    """The file and sheet, if the parameter is a table file and QGIS adds nothing to it."""
+    value, suffixes = _whole_source(run, name), TEXT_SUFFIXES + SPREADSHEET_SUFFIXES
+    if isinstance(value, (str, Path)) and Path(value).suffix.lower() in suffixes and Path(value).is_file():
+        return Path(value), ""
+    layer, parts = _unaltered_layer(run, name)
+    path = Path(parts.get("path", ""))
+    if layer is None or layer.isSpatial() or path.suffix.lower() not in suffixes or not path.is_file():
         return None
-    return path, parts.get("layerName") or ""
+    return path, parts.get("layerName", "")
+
+
+def _stored_layer(run: Any, name: str) -> StoredLayer | None:
+    """The parameter as a GeoPackage's layer of points or plain rows, if QGIS adds nothing to it."""
+    layer, parts = _unaltered_layer(run, name)
+    # In a transaction, edits are neither in the layer's buffer nor yet in the file.
+    if layer is None or layer.storageType() != "GPKG" or layer.isEditable() or not Path(parts["path"]).is_file():
+        return None
+    simple = QgsWkbTypes.flatType(layer.wkbType()) in (QgsWkbTypes.Type.Point, QgsWkbTypes.Type.NoGeometry)
+    if not simple or set(parts) - {"path", "layerName", "layerId"}:
+        return None
+    return StoredLayer.of(Path(parts["path"]), parts.get("layerName") or parts.get("layerId", 0))
 
 
 def features(source: Any, request: Any = None) -> Iterator[Any]:
@@ -112,7 +149,7 @@ def features(source: Any, request: Any = None) -> Iterator[Any]:
         yield feature
 
 
-def _read_source(source: Any, wanted: list[str] | None) -> Table:
+def _read_source(source: Any, wanted: list[str] | None, stored: StoredLayer | None) -> Table:
     name, fields = source.sourceName(), source.fields()
     names = fields.names()
     if wanted is not None:
@@ -122,32 +159,39 @@ def _read_source(source: Any, wanted: list[str] | None) -> Table:
         names = list(dict.fromkeys(found + [other for field in beside for other in matching_names(field, names)]))
     if source.featureCount() * len(names) > MOST_CELLS:
         raise InputError(f"'{name}' is over the limit of {MOST_CELLS:,} cells for a table. Filter it or split it.")
-    indices = [fields.indexOf(field) for field in names]
+    types = {field: SQL_TYPES.get(fields.field(field).typeName(), "") for field in names}
+    whole = stored.read(types) if stored and all(types.values()) else None
+    ids, cells, xy = whole or _read_features(source, [fields.indexOf(field) for field in names])
+    columns = {field: _column(own, fields.field(field).isNumeric()) for field, own in zip(names, cells, strict=True)}
+    if xy is not None:
+        xy[~(np.isfinite(xy[:, 0]) & np.isfinite(xy[:, 1]))] = np.nan
+    crs = "" if xy is None else wkt_of(source.sourceCrs())
+    return Table(name, columns, xy, crs, ids, "feature", Origin(source, stored if whole else None))
+
+
+def _read_features(source: Any, indices: list[int]) -> tuple[Integers, list[Any], Floats | None]:
+    """The ids, a list of values for each of these fields, and the places."""
     spatial = source.wkbType() != QgsWkbTypes.Type.NoGeometry
-    are_points = source.wkbType() == QgsWkbTypes.Type.Point
+    plain_point = QgsWkbTypes.Type.Point
     places: list[float] = []
     ids, cells, spread = [], [], 0
     for feature in features(source, QgsFeatureRequest().setSubsetOfAttributes(indices)):
         ids.append(feature.id())
         attributes = feature.attributes()
         cells += [attributes[at] for at in indices]
-        if are_points and feature.hasGeometry() and not (geometry := feature.geometry()).isEmpty():
+        geometry = feature.geometry()
+        if geometry.wkbType() == plain_point and not geometry.isEmpty():
             point = geometry.asPoint()
             places += (point.x(), point.y())
         elif spatial:
-            x, y, is_centre = _place(feature.geometry())
+            x, y, is_centre = _place(geometry)
             places += (x, y)
             spread += is_centre
     if spread:
+        name = source.sourceName()
         job.warn(f"{spread:,} features of '{name}' are not single points. Each is taken as one sample at its centre.")
-    columns = {
-        field: _column(cells[at :: len(names)], fields.at(indices[at]).isNumeric()) for at, field in enumerate(names)
-    }
     xy = np.array(places, np.float64).reshape(-1, 2) if spatial else None
-    if xy is not None:
-        xy[~np.isfinite(xy).all(axis=1)] = np.nan
-    crs = wkt_of(source.sourceCrs()) if spatial else ""
-    return Table(name, columns, xy, crs, np.array(ids, np.int64), "feature", source)
+    return np.array(ids, np.int64), [cells[at :: len(indices)] for at in range(len(indices))], xy
 
 
 def _place(geometry: Any) -> tuple[float, float, bool]:
@@ -165,10 +209,13 @@ def _place(geometry: Any) -> tuple[float, float, bool]:
     return point.x(), point.y(), True
 
 
-def _column(cells: list[Any], numeric: bool) -> Array:
+def _column(cells: Array | list[Any], numeric: bool) -> Array:
+    if isinstance(cells, np.ndarray) and cells.dtype == float:
+        return cells
+    kinds = set(map(type, cells))
     if not numeric:
-        return np.array([cell if type(cell) is str else _text(cell) for cell in cells], object)
-    if all(type(cell) is int for cell in cells):
+        return np.array(cells if kinds <= {str} else [c if type(c) is str else _text(c) for c in cells], object)
+    if kinds <= {int}:
         return np.array(cells, np.int64)
     return np.array([cell if isinstance(cell, (int, float)) else math.nan for cell in cells], float)
 

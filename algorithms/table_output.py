@@ -1,9 +1,8 @@
 """A `Table`, and columns added to it, as an output layer."""
 
-import os
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
-    QgsDataSourceUri,
     QgsFeature,
     QgsFeatureSink,
     QgsField,
@@ -19,25 +17,28 @@ from qgis.core import (
     QgsGeometry,
     QgsPoint,
     QgsProcessingException,
-    QgsProcessingFeatureSourceDefinition,
-    QgsProcessingOutputLayerDefinition,
-    QgsProviderRegistry,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import QMetaType, QVariant
 
-from ..core import files, job
+from ..core import job
 from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.libraries import osgeo
-from ..core.raster.band import checked
+from ..core.tables import geopackage
 from ..core.tables.cells import looks_like_formula
-from ..core.tables.table import CENSORED_SUFFIX, SHAPEFILE_NAME_BYTES, Table, cut_name, free_name, is_text
+from ..core.tables.table import (
+    CENSORED_SUFFIX,
+    SHAPEFILE_NAME_BYTES,
+    Table,
+    cut_name,
+    free_name,
+    is_text,
+    python_values,
+)
+from .table_files import is_whole, resolve
 from .table_input import features
 
 BATCH = 200  # features: few enough to be freed before the garbage collector comes to look at them
-# QGIS would write any other name as a GeoPackage under a longer one, or through a driver that drops fields.
-SUFFIXES = (".gpkg", ".shp", ".csv", ".xlsx", ".ods", ".geojson", ".json", ".fgb", ".gml", ".kml", ".sqlite", ".tab")
 
 
 def write_table(
@@ -58,8 +59,8 @@ def write_table(
     asked = run[next(parameter for parameter in run.algorithm.inputs if parameter.name == name)]
     if not asked:
         return None
-    target, final, suffix = _resolve(run, name, asked)
-    source = table.origin
+    target, final, suffix = resolve(run, name, asked)
+    source: Any = table.origin.source if table.origin else None
     extra = {field: np.asanyarray(column) for field, column in (extra_columns or {}).items()}
     own = {} if source is not None else dict(table.columns)
     if suffix == ".shp":
@@ -79,90 +80,29 @@ def write_table(
     schema = QgsFields()
     for field in fields:
         schema.append(field)
+    columns = [*own.values(), *extra.values()]
+    # SQLite can fill a new GeoPackage by itself, unless the rows have to come through QGIS.
+    is_new_geopackage = suffix == ".gpkg" and not target.startswith("ogr:")
+    in_bulk = is_new_geopackage and polygons is None and (source is None or table.origin.stored is not None)
+    failure = f"Cannot write '{final or asked}'"
     try:
-        sink, made = run.algorithm.parameterAsSink({name: target}, name, run.context, schema, kind, crs)
+        options = {"layerOptions": ["SPATIAL_INDEX=NO"]} if in_bulk else {}
+        sink, made = run.algorithm.parameterAsSink({name: target}, name, run.context, schema, kind, crs, **options)
     except QgsProcessingException as error:
-        raise InputError(f"Cannot write '{final or asked}': {error}") from error
+        raise InputError(f"{failure}: {error}") from error
 
-    rows = _rows(table, [*own.values(), *extra.values()], keeps_geometry, polygons, suffix == ".csv")
+    rows = () if in_bulk else _rows(table, columns, keeps_geometry, polygons, suffix == ".csv")
     written = all(sink.addFeatures(batch, QgsFeatureSink.Flag.FastInsert) for batch in rows) and sink.flushBuffer()
     reason = sink.lastError()
     del sink  # closes the file
-    if not written or (final and not _is_whole(made, len(table))):
-        raise InputError(f"Cannot write '{final or asked}'. The disk may be full, or the file in use. {reason}".strip())
+    if written and in_bulk:
+        reason = _fill(Path(target), table, schema.names(), columns, keeps_geometry)
+        written = not reason
+    if not written or (final and not is_whole(made, len(table))):
+        raise InputError(f"{failure}. The disk may be full, or the file in use. {reason}".strip())
     run.results[name] = final or made
     run.present(final or made, title or table.name, style)
     return run.results[name]
-
-
-def check_format(destination: str) -> None:
-    """Refuse a file name whose extension is not that of a table."""
-    file = Path(destination.partition("|")[0])
-    if file.suffix and file.suffix.lower() not in SUFFIXES:
-        raise InputError(f"'{file.name}' is not a name for a table. End it in one of {', '.join(SUFFIXES)}.")
-
-
-def _resolve(run: Any, name: str, asked: str) -> tuple[Any, str, str]:
-    """What to open as the sink, where the layer will then be ('' if the sink decides), and the file's extension."""
-    path, _, layer = asked.partition("|layername=")
-    if asked.startswith("ogr:"):
-        uri = QgsDataSourceUri(asked[4:])
-        path, layer = (uri.database(), uri.table()) if uri.table() else (asked[4:], "")
-    elif asked == "TEMPORARY_OUTPUT" or asked.partition(":")[0] in QgsProviderRegistry.instance().providerList():
-        return run.parameters[name], "", ""
-    file = Path(path).absolute()
-    file = file if file.suffix else file.with_suffix(".gpkg")
-    check_format(str(file))
-    suffix = file.suffix.lower()
-    held = _layers_in(file) if suffix == ".gpkg" else []
-    if not layer and len(held) > 1:
-        layer = file.stem
-        job.log(f"'{file.name}' holds other layers, which are kept: the output is its layer '{layer}'.")
-    _refuse_input(run, name, file, layer if len(held) > 1 or layer not in held else "")
-    staging = files.staged(file)  # also checks that the folder and the file can be written
-    final = f"{file}|layername={layer}" if layer else str(file)
-    value = run.parameters[name]
-    if isinstance(value, QgsProcessingOutputLayerDefinition) and value.destinationProject:
-        details = run.context.LayerDetails(value.destinationName, value.destinationProject, name)
-        run.context.addLayerToLoadOnCompletion(final, details)
-    if not layer:
-        return str(staging), final, suffix
-    # A GeoPackage that QGIS may have open is changed in place, under SQLite's own transaction, never replaced.
-    uri = QgsDataSourceUri()
-    uri.setDatabase(str(file if file.exists() else staging))
-    uri.setDataSource("", layer, "geom")
-    return f"ogr:{uri.uri()}", final, suffix
-
-
-def _layers_in(file: Path) -> list[str]:
-    if not file.is_file():
-        return []
-    return [layer.name() for layer in QgsProviderRegistry.instance().querySublayers(str(file))]
-
-
-def _refuse_input(run: Any, output: str, file: Path, layer: str) -> None:
-    """Refuse to write over a layer or a file that the run reads."""
-    for definition in run.algorithm.parameterDefinitions():
-        name = definition.name()
-        if definition.type() not in ("source", "vector", "file") or not run.parameters.get(name):
-            continue
-        value = run.parameters[name]
-        opened = None
-        if definition.type() != "file":
-            given = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
-            opened = run.algorithm.parameterAsVectorLayer({name: given}, name, run.context)
-        parts = (
-            QgsProviderRegistry.instance().decodeUri(opened.providerType(), opened.source())
-            if opened is not None
-            else {}
-        )
-        with suppress(OSError):
-            if os.path.samefile(parts.get("path") or str(value), file):
-                read = parts.get("layerName") or next(iter(_layers_in(file)), "")
-                if not layer or layer.lower() == read.lower():
-                    raise InputError(
-                        f"The output {output} would overwrite the input '{file.name}'. Choose another name."
-                    )
 
 
 def _limits_as_text(columns: dict[str, Array]) -> dict[str, Array]:
@@ -195,9 +135,8 @@ def _field(name: str, column: Array) -> Any:
         return QgsField(name, kinds.QString if modern else kinds.String)
     if column.dtype.kind == "f":
         return QgsField(name, kinds.Double)
-    return QgsField(
-        name, kinds.Int if np.abs(np.ma.filled(column, 0).astype(float)).max(initial=0) < 2**31 else kinds.LongLong
-    )
+    is_small = np.abs(np.ma.filled(column, 0).astype(float)).max(initial=0) < 2**31
+    return QgsField(name, kinds.Int if is_small else kinds.LongLong)
 
 
 def _fields(inputs: list[Any], added: list[Any]) -> list[Any]:
@@ -221,19 +160,28 @@ def _protect_names(fields: list[Any], suffix: str, columns: Mapping[str, Array])
         elif suffix in (".gpkg", ".sqlite") and name.lower() in ("fid", "geom", "geometry", "ogc_fid"):
             key = columns.get(name)
             is_key = key is not None and key.dtype.kind == "i" and (np.diff(key, prepend=0) > 0).all()
-            if not (is_key and name.lower() == "fid"):
+            # QGIS 3.22 shifts the values among the fields unless the key comes first.
+            if not (is_key and name.lower() == "fid" and field is fields[0]):
                 field.setName(free_name(f"{name}_input", taken))
 
 
-def _cells(column: Array) -> list[Any]:
-    """Python values, since QGIS drops NumPy's."""
-    if is_text(column):
-        return [str(text) if text else None for text in column.tolist()]
-    if column.dtype.kind != "f":
-        return column.astype(np.int64).tolist()
-    cells = column.astype(object)
-    cells[~np.isfinite(column)] = None
-    return cells.tolist()
+def _edited(table: Table) -> InputError:
+    return InputError(f"'{table.name}' was edited while the algorithm ran. Run it again.")
+
+
+def _fill(path: Path, table: Table, names: list[str], columns: list[Array], keeps_geometry: bool) -> str:
+    """Put the rows into an empty GeoPackage, and return why that failed, or ''."""
+    copied = None
+    if table.origin:
+        source, stored = table.origin
+        copied = geopackage.Copied(stored, np.asarray(table.row_ids), source.fields().names(), keeps_geometry)
+    try:
+        added = geopackage.fill(path, names, columns, table.xy, copied)
+    except (sqlite3.Error, InputError) as error:
+        return str(error)
+    if added != len(table):
+        raise _edited(table)
+    return ""
 
 
 def _rows(
@@ -244,7 +192,7 @@ def _rows(
     for block in job.blocks(len(table), BATCH):
         job.progress(block.start / len(table))
         count = block.stop - block.start
-        values = zip(*(_cells(column[block]) for column in columns), strict=True) if columns else [()] * count
+        values = zip(*(python_values(column[block]) for column in columns), strict=True) if columns else [()] * count
         places = [None] * count if table.xy is None or keeps_geometry else table.xy[block].tolist()
         batch = []
         for row, cells, place in zip(range(block.start, block.stop), values, places, strict=True):
@@ -268,37 +216,15 @@ def _rows(
 
 def _originals(table: Table) -> Iterator[Any]:
     """The layer's feature for each row. A database need not return them in the same order twice."""
-    stream = features(table.origin)
+    stream = features(table.origin.source)
     ids = [] if table.row_ids is None else table.row_ids.tolist()
     needed, early = Counter(ids), {}
     for wanted in ids:
         while wanted not in early:
             feature = next(stream, None)
             if feature is None:
-                raise InputError(f"'{table.name}' was edited while the algorithm ran. Run it again.")
+                raise _edited(table)
             if feature.id() in needed:
                 early[feature.id()] = feature
         needed[wanted] -= 1
         yield QgsFeature(early[wanted]) if needed[wanted] else early.pop(wanted)
-
-
-def _is_whole(uri: str, rows: int) -> bool:
-    """Whether the layer reads back. A sink reports nothing when the disk fills as it closes."""
-    file, _, layer_name = uri.partition("|layername=")
-    if file.lower().endswith(".csv"):  # what is left of its last line would pass for a row
-        with Path(file).open("rb") as lines:
-            ended = [line.endswith(b"\n") for line in lines]
-        return len(ended) > rows and ended[-1]
-    try:
-        return not rows or checked(lambda: _has_row(file, layer_name, rows - 1), "")
-    except InputError:
-        return False
-
-
-def _has_row(file: str, layer_name: str, row: int) -> bool:
-    """The row is read, since most formats keep their count in a header that outlives the loss of their end."""
-    dataset = osgeo.gdal.OpenEx(file, osgeo.gdal.OF_VECTOR)
-    layer = dataset and dataset.GetLayer(layer_name or 0)
-    if layer is None or (file.lower().endswith(".shp") and not layer.schema):  # it opens without a cut-off .dbf
-        return False
-    return not layer.SetNextByIndex(row) and layer.GetNextFeature() is not None

@@ -233,6 +233,15 @@ def is_text(column: Array) -> bool:
     return column.dtype.kind in "OUS"
 
 
+def python_values(column: Array) -> list[Any]:
+    """A column as QGIS and SQLite take it, with None for NaN, infinity, '' and what is masked."""
+    if is_text(column):
+        return [str(text) if text else None for text in column.tolist()]
+    if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
+        column = np.ma.masked_where(~finite, column)
+    return (column.astype(np.int64) if column.dtype == bool else column).tolist()
+
+
 def is_code(cells: Array) -> bool:
     """Whether digits would lose something as numbers: the zeros of '007', or the end of a long bar code."""
     return bool(re.search(r"\n(?:0[0-9]+|[0-9]{16,})\n", "\n".join(["", *cells.tolist(), ""])))
