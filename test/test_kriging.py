@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import gamma, kv
 from soilmap.core import job
@@ -193,3 +194,40 @@ def test_the_fit_to_meuse_follows_its_empirical_variogram(meuse, shape):
     (lags,) = empirical_variogram(xy, values)
     fitted = fit_variogram(xy, values, KrigingSettings(shape)).semivariance(lags.distance)
     np.testing.assert_allclose(fitted, lags.semivariance, rtol=0.3)
+
+
+@pytest.mark.parametrize("count", [2, 90, 1100])
+def test_directional_variograms_count_every_pair_once(count):
+    random = np.random.default_rng(count)
+    xy, values = ORIGIN + random.integers(0, 60, (count, 2)) * [7.0, 11.0], random.normal(size=count)
+    first, second = np.triu_indices(count, 1)
+    east, north = (xy[first] - xy[second]).T
+    distance, sector = np.hypot(east, north), np.rint(np.arctan2(east, north) * 4 / np.pi) % 4
+    for lags in empirical_variogram(xy, values, 770 if count == 2 else 385, 5, directional=True):
+        chosen = (distance > 0) & (True if lags.direction is None else sector * 45 == lags.direction)
+        classes = [chosen & (np.ceil(distance / (154 if count == 2 else 77)) == k) for k in range(1, 6)]
+        classes = [each for each in classes if each.any()]
+        assert lags.pairs.tolist() == [each.sum() for each in classes]
+        np.testing.assert_allclose(lags.distance, [distance[each].mean() for each in classes])
+        halves = (values[first] - values[second]) ** 2 / 2
+        np.testing.assert_allclose(lags.semivariance, [halves[each].mean() for each in classes])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", ["exponential", "matern"])
+def test_the_fit_is_as_likely_as_a_thorough_search_finds(shape, seed):
+    xy, values = survey(seed, 80)
+    distances, ones = cdist(xy, xy), np.ones(len(xy))
+
+    def cost(logs):
+        nugget, partial_sill, length = np.exp(logs)
+        matrix = partial_sill * SHAPES[shape].correlation(distances / length) + nugget * np.eye(len(xy))
+        inverse = np.linalg.inv(matrix)
+        residuals = values - ones @ inverse @ values / inverse.sum()
+        mean_semivariance = (nugget + partial_sill - matrix).sum() / (len(xy) * (len(xy) - 1))
+        penalty = (max(np.log(mean_semivariance / values.var(ddof=1)), 0) / 0.12) ** 2
+        return np.linalg.slogdet(matrix)[1] + np.log(inverse.sum()) + residuals @ inverse @ residuals + penalty
+
+    fitted = fit_variogram(xy, values, KrigingSettings(shape))
+    best = minimize(cost, np.log([0.2, 1, 300]), method="Nelder-Mead")
+    assert cost(np.log([fitted.nugget, fitted.partial_sill, fitted.range])) < best.fun + 0.2

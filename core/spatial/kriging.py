@@ -135,8 +135,7 @@ class Kriging:
                 rest = replace(rest, coefficients=coefficients, covariance=covariance)
             mean[held], variance[held] = rest._predict(self.xy[held], self.design[held], True)
 
-        for _ in job.parallel_map(predict_fold, np.unique(folds)):
-            pass
+        list(job.parallel_map(predict_fold, np.unique(folds)))
         return mean, variance
 
     def drift_coefficients(self) -> tuple[Floats, Floats]:

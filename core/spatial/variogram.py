@@ -1,18 +1,24 @@
 """Variogram models, and the empirical variogram of a set of samples."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
 from ..errors import InputError, listing
+from ..libraries import scipy
 from ..storable import require, storable
 
 MOST_PAIRED = 4000  # above this many samples, the empirical variogram takes the pairs of a seeded subset
 LAGS = 15
 DIRECTIONS = (0.0, 45.0, 90.0, 135.0)
+SECTOR_EDGES = np.cos(np.radians(np.add(DIRECTIONS, 22.5)))
+ROWS_AT_ONCE = 64
+SHARES = 4  # of the pairs, for threads
 
 
 def _spherical(h: Floats) -> Floats:
@@ -93,7 +99,7 @@ class Variogram:
 
     def __post_init__(self) -> None:
         numbers = [self.nugget, self.partial_sill, self.range, self.angle, self.ratio]
-        require(self.shape in SHAPES and np.isfinite(numbers).all(), "the variogram is unknown")
+        require(self.shape in SHAPES and math.isfinite(sum(numbers)), "the variogram is unknown")
         require(min(self.nugget, self.partial_sill) >= 0 < min(self.range, self.ratio), "the variogram is impossible")
 
     @property
@@ -179,26 +185,44 @@ def empirical_variogram(
     if len(xy) > MOST_PAIRED:
         subset = np.random.default_rng(0).choice(len(xy), MOST_PAIRED, replace=False)
         xy, values = xy[subset], values[subset]
-    order = np.argsort(xy[:, 0], kind="stable")  # a row's partners within the cutoff are then among the next rows
-    sectors, (x, y), values = len(DIRECTIONS) if directional else 1, np.ascontiguousarray(xy[order].T), values[order]
-
-    def sums(rows: slice) -> Floats:
-        later = slice(rows.start, np.searchsorted(x, x[rows.stop - 1] + cutoff, "right"))
-        east, north = x[later] - x[rows, None], y[later] - y[rows, None]
-        squared = east * east + north * north
-        kept = np.triu((squared <= cutoff**2) & (squared > 0), 1)
-        distance = np.sqrt(squared[kept])
-        index = np.minimum(np.ceil(distance * (lags / cutoff)).astype(int), lags) - 1
-        if directional:
-            index += lags * (np.rint(np.arctan2(east[kept], north[kept]) * (4 / np.pi)).astype(int) % sectors)
-        halves = 0.5 * (values[later] - values[rows, None])[kept] ** 2
-        return np.array([np.bincount(index, term, sectors * lags) for term in (None, distance, halves)])
-
-    totals = np.sum(list(job.parallel_map(sums, job.blocks(len(xy), 64))), axis=0).reshape(3, sectors, lags)
+    order = scipy.spatial.cKDTree(xy).indices  # neighbours in this order are neighbours in space
+    points, values = (xy[order] - xy[0]) * (lags / cutoff * (1 - 1e-12)), values[order]
+    blocks = job.blocks(len(xy), ROWS_AT_ONCE)
+    shares = [blocks[at::SHARES] for at in range(SHARES)] if len(xy) > 1000 else [blocks]
+    totals = np.sum(list(job.parallel_map(partial(_pair_sums, points, values, lags, directional), shares)), axis=0)
 
     def lags_of(direction: float | None, table: Floats) -> Lags:
-        pairs, distance, halves = table[:, table[0] > 0]
-        return Lags(direction, distance / pairs, halves / pairs, pairs.astype(int))
+        pairs, distance, squares = table[:, table[0] > 0]
+        return Lags(direction, distance / pairs * cutoff / lags, squares / (2 * pairs), pairs.astype(int))
 
-    by_direction = [lags_of(angle, totals[:, i]) for i, angle in enumerate(DIRECTIONS)] if directional else []
+    sectors = enumerate(DIRECTIONS if directional else ())  # the last sector, to the south, is the first again
+    by_direction = [lags_of(angle, totals[:, at :: len(DIRECTIONS)].sum(axis=1)) for at, angle in sectors]
     return [lags_of(None, totals.sum(axis=1)), *by_direction]
+
+
+def _pair_sums(points: Floats, values: Floats, lags: int, directional: bool, blocks: list[slice]) -> Floats:
+    """The (3, sectors, lags) counts, distances and squared differences of these rows' pairs with later ones.
+
+    A class is 1 wide. Picking pairs out costs more than counting them, so one more at either end takes the unwanted.
+    """
+    shape = (len(SECTOR_EDGES) + 1 if directional else 1, lags + 2)
+    sums = np.zeros((3, shape[0] * shape[1]))
+    scratch = np.empty((3, ROWS_AT_ONCE * len(points)))  # fresh memory for each block would double the time
+    for rows in blocks:
+        own = points[rows]
+        gaps = scipy.spatial.distance.cdist(own.mean(axis=0)[None], points[rows.start :])[0]
+        later = rows.start + np.flatnonzero(gaps <= gaps[: len(own)].max() + lags)
+        distance, work, index = scratch[:, : len(own) * len(later)].reshape(3, len(own), -1)
+        scipy.spatial.distance.cdist(own, points[later], out=distance)
+        distance[:, : len(own)] = np.triu(distance[:, : len(own)])
+        index = index.view(np.int64)
+        index[:] = np.ceil(np.minimum(distance, lags + 1, out=work), out=work)
+        if directional:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                cosine = np.divide(np.subtract(points[later, 1], own[:, 1, None], out=work), distance, out=work)
+            sector = sum((cosine < edge).view(np.int8) for edge in SECTOR_EDGES)
+            westward = (points[later, 0] < own[:, 0, None]).view(np.int8)
+            index += np.abs(len(SECTOR_EDGES) * westward - sector).astype(np.int32) * shape[1]
+        squares = np.square(np.subtract(values[later], values[rows, None], out=work), out=work)
+        sums += [np.bincount(index.ravel(), term, sums.shape[1]) for term in (None, distance.ravel(), squares.ravel())]
+    return sums.reshape(3, *shape)[..., 1:-1]

@@ -1,17 +1,24 @@
 """Fits a variogram by restricted maximum likelihood, which needs no distance classes and allows for a trend."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from .. import job
 from ..arrays import Floats, Integers
 from ..libraries import scipy
+from .likelihood import Trial, Whitener, descend
 from .variogram import SHAPES, KrigingSettings, Variogram, stretching
 
 # The gain in twice the log likelihood that each shape needs over the exponential. Smoother shapes carry a slope on
 # beyond the samples, so they must be clearly better; the Gaussian is too easily unstable to choose unasked.
 AUTOMATIC_SHAPES = {"exponential": 0.0, "spherical": 3.0, "matern": 15.0}
+# Where their searches start, as changes to the exponential's log odds of structure and log effective range. The
+# spherical's likelihood has several peaks along its range.
+DEPARTURES = {"spherical": ((-0.6, -1.0), (-0.4, -0.65), (-0.2, -0.3), (0.0, 0.05)), "matern": ((-0.7, -0.4),)}
+# Where the first shape's starts: log odds, and the way from the shortest log range to the longest.
+SCAN = ((1, 0.2), (1, 0.4), (1, 0.6), (1, 0.8), (-2, 0.7))
 
 # Up to EXACT samples the likelihood is exact. Above, it is a product over blocks: compact ones that see the nugget,
 # and scattered ones that see the range. The cost then stops growing with the survey.
@@ -30,13 +37,7 @@ ANISOTROPY_EVIDENCE = 6.0
 NUGGET_LADDER = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3)
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """A variogram, minus twice its log likelihood, and the mean square of its whitened residuals."""
-
-    variogram: Variogram
-    cost: float
-    misfit: float
+_Fit = Trial[Variogram]
 
 
 class _Likelihood:
@@ -46,50 +47,52 @@ class _Likelihood:
         self.settings = settings
         blocks = _blocks(xy)
         self.weight = len(np.unique(blocks)) / blocks.size  # a sample in two blocks still counts once
-        self.offsets = xy[blocks][:, :, None] - xy[blocks][:, None]
-        self.columns = np.column_stack([design, values - values.mean()])[blocks]
+        self.xy = xy[blocks] - xy[0]
         residuals = values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
         self.variance = float(residuals @ residuals) / max(len(values) - design.shape[1], 1)
-        self._lengths: tuple[tuple[float, float], Floats] | None = None
+        self.spread = float(values.var())
+        # The blocks may miss a rare class, and so span less of the trend than the survey does.
+        basis, strengths, _ = np.linalg.svd(design[blocks.ravel()], full_matrices=False)
+        basis = basis[:, strengths > 1e-6 * strengths[0]]
+        self.freedom = max(blocks.size - basis.shape[1], 1)
+        self.whitener = Whitener(np.column_stack([basis, residuals[blocks.ravel()]]).reshape(*blocks.shape, -1))
+        self._lengths: dict[tuple[float, float], Floats] = {}
+        self._filled: tuple[object, ...] = ()
+        self._alike, self._scratch = 0.0, np.empty(self.whitener.covariances.shape)
 
-    def _distances(self, angle: float, ratio: float) -> Floats:
-        if self._lengths is None or self._lengths[0] != (angle, ratio):
-            moved = self.offsets.reshape(-1, 2) @ stretching(angle, ratio)
-            lengths = np.sqrt(moved[:, 0] ** 2 + moved[:, 1] ** 2)
-            self._lengths = (angle, ratio), lengths.reshape(self.offsets.shape[:-1])
-        return self._lengths[1]
+    def _correlate(self, trial: Variogram) -> None:
+        """Give the whitener the structured part's correlations, unless it has them."""
+        direction = (trial.angle, trial.ratio)
+        if direction not in self._lengths:
+            points = self.xy @ stretching(*direction)
+            self._lengths = {direction: np.array([scipy.spatial.distance.cdist(each, each) for each in points])}
+        if self._filled != (wanted := (trial.shape, trial.range, direction)):
+            correlation = trial.correlation(np.multiply(self._lengths[direction], 1 / trial.range, out=self._scratch))
+            self.whitener.covariances[:], self._filled, size = correlation, wanted, correlation.shape[1]
+            self._alike = (correlation[-1].sum() - size) / max(size * (size - 1), 1)  # the last block spans the survey
 
     def at(self, trial: Variogram, rescale: bool = True) -> _Fit:
         """The fit of a variogram whose sill, with `rescale`, is first set to the best or the fixed one."""
-        job.checkpoint()
-        count, size, width = self.columns.shape
         share = trial.structured_share
-        # The Cholesky factor of the bordered matrix holds the whitened columns, for all blocks in one call.
-        bordered = np.zeros((count, size + width, size + width))
-        correlation = trial.correlation(self._distances(trial.angle, trial.ratio) / trial.range)
-        np.multiply(correlation, share, out=bordered[:, :size, :size])
-        bordered[:, size:, :size] = self.columns.transpose(0, 2, 1)
-        diagonal = np.arange(size + width)
-        bordered[:, diagonal, diagonal] = np.where(diagonal < size, 1 + 1e-12, 1e200)
+        scale = max(share, 1e-30)  # the matrix is divided by this, so that the nugget changes only its diagonal
+        self._correlate(trial)
+        self.whitener.variances[:] = (1 + 1e-12) / scale
         try:
-            factor = np.linalg.cholesky(bordered)
+            white, deviations = self.whitener.whiten()
+            gram = white[:-1] @ white.T
+            errors = white[-1] - np.linalg.solve(gram[:, :-1], gram[:, -1]) @ white[:-1]
         except np.linalg.LinAlgError:
-            return _Fit(trial, np.inf, np.inf)
-        white = factor[:, size:, :size].transpose(1, 0, 2).reshape(width, -1)
-        gram = white @ white.T
-        coefficients = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-12)[0]
-        freedom = max(count * size - width + 1, 1)
-        variance = max(float(np.sum((white[-1] - coefficients @ white[:-1]) ** 2)) / freedom, 1e-200)
+            return Trial(trial, np.inf, np.full(1, np.inf))
+        variance = max(float(errors @ errors) / scale / self.freedom, 1e-200)
         sill = self._sill(share, variance) if rescale else trial.sill
-        strengths = np.linalg.eigvalsh(gram[:-1, :-1])
-        determinants = 2 * np.log(factor[:, diagonal[:size], diagonal[:size]]).sum()
-        determinants += np.log(strengths[strengths > 1e-12 * strengths[-1]]).sum()
-        cost = self.weight * (determinants + freedom * (np.log(sill) + variance / sill))
-        if self.settings.partial_sill is None and self.variance > 0 and size > 1:
-            alike = share * (correlation[-1].sum() - size) / (size * (size - 1))  # the last block spans the survey
-            cost += (np.log(max(sill * (1 - alike) / self.variance, 1)) / VARIANCE_SLACK) ** 2
+        determinants = 2 * deviations.sum() + np.linalg.slogdet(gram[:, :-1])[1]
+        deviance = self.weight * (determinants + self.freedom * (math.log(sill * scale) + variance / sill))
+        terms = np.concatenate([errors / (sill * scale) ** 0.5, deviations + math.log(sill * scale) / 2])
+        excess = 0.0
+        if self.settings.partial_sill is None and self.variance > 0:
+            excess = math.log(max(sill * (1 - share * self._alike) / self.variance, 1e-9)) / VARIANCE_SLACK
         fitted = replace(trial, nugget=sill * (1 - share), partial_sill=sill * share) if rescale else trial
-        return _Fit(fitted, float(cost), variance / sill)
+        return Trial(fitted, float(deviance), terms * self.weight**0.5, excess)
 
     def _sill(self, share: float, best: float) -> float:
         nugget, partial_sill = self.settings.nugget, self.settings.partial_sill
@@ -118,71 +121,78 @@ def fit_variogram(xy: Floats, values: Floats, settings: KrigingSettings, design:
     if np.ptp(values) == 0 and not (settings.nugget or settings.partial_sill):
         return replace(noise, nugget=0.0)
     if settings.partial_sill == 0 or (len(xy) < 4 and not settings.partial_sill):
-        return likelihood.at(noise).variogram
+        return likelihood.at(noise).model
     gaps = scipy.spatial.cKDTree(xy).query(xy[:: max(len(xy) // 2000, 1)], 2)[0][:, 1]
     # Structure shorter than most gaps cannot be told from the nugget.
     reaches = min(max(float(np.quantile(gaps, 0.25)), extent * 1e-5), extent), 4 * extent
-    fits = [_search(likelihood, shape, reaches) for shape in shapes]
-    best = min(fits, key=lambda fit: fit.cost + shapes[fit.variogram.shape])
+    first, *others = shapes
+    best = rough = _search(likelihood, first, reaches)
+    for shape in others:
+        to_beat = best.cost + shapes[best.model.shape] - shapes[shape]
+        fit = _search(likelihood, shape, reaches, rough.model, to_beat)
+        best = fit if fit.cost < to_beat else best
     if settings.anisotropy and settings.ratio is None:
-        stretched = _search(likelihood, best.variogram.shape, reaches, start=best.variogram)
+        stretched = _search(likelihood, best.model.shape, reaches, best.model, stretch=True)
         best = stretched if best.cost - stretched.cost > ANISOTROPY_EVIDENCE else best
     held = {name: getattr(settings, name) for name in ("nugget", "partial_sill") if getattr(settings, name) is not None}
-    best = _stabilised(likelihood, replace(best, variogram=replace(best.variogram, **held)))
+    best = _stabilised(likelihood, replace(best, model=replace(best.model, **held)))
     if settings.partial_sill is not None:
-        return best.variogram
+        return best.model
     likelihood.settings = KrigingSettings()
     unstructured = likelihood.at(noise)
     evidence = unstructured.cost - best.cost
     if evidence < WEAKEST_EVIDENCE and settings.nugget is None and settings.range is None:
-        return unstructured.variogram
-    return replace(best.variogram, evidence=float(evidence))
+        return unstructured.model
+    return replace(best.model, evidence=float(evidence))
 
 
-def _search(likelihood: _Likelihood, shape: str, reaches: tuple[float, float], start: Variogram | None = None) -> _Fit:
-    """Optimise the free ones of log range and logit structured share and, from a `start`, the anisotropy too."""
+def _search(
+    likelihood: _Likelihood,
+    shape: str,
+    reaches: tuple[float, float],
+    near: Variogram | None = None,
+    to_beat: float = np.inf,
+    stretch: bool = False,
+) -> _Fit:
+    """Optimise the free ones of logit structured share, log range and, with `stretch`, the anisotropy."""
     settings = likelihood.settings
     ranges = np.log(reaches) - np.log(SHAPES[shape].effective)
-    both = settings.nugget is not None and settings.partial_sill is not None
     fixed_share = 1.0 if settings.nugget == 0 else None
-    if both:
-        fixed_share = Variogram(shape, settings.nugget or 0, settings.partial_sill or 0, 1).structured_share
-    free = np.array([settings.range is None, fixed_share is None, start is not None, start is not None])
-    low, high = np.array([ranges[0], -5, -2, -2])[free], np.array([ranges[1], 7, 2, 2])[free]
+    if settings.nugget is not None and settings.partial_sill is not None:
+        fixed_share = Variogram(shape, settings.nugget, settings.partial_sill, 1).structured_share
+    free = np.array([fixed_share is None, settings.range is None, stretch, stretch])
 
     def fit_at(point: Floats) -> _Fit:
-        values = np.zeros(4)
-        values[free] = np.clip(point, low, high)
-        share = fixed_share or float(1 / (1 + np.exp(-values[1])))
+        odds, length, across, up = point.tolist()
+        share = fixed_share or 1 / (1 + math.exp(-odds))
         # Anisotropy as a vector, whose length is the log ratio, has no edge at which the search could stick.
-        angle = np.degrees(np.arctan2(values[3], values[2])) / 2 % 180 if settings.angle is None else settings.angle
-        ratio = settings.ratio or float(np.exp(-np.hypot(values[2], values[3])))
-        length = settings.range or float(np.exp(values[0]))
-        return likelihood.at(Variogram(shape, 1 - share, share, length, float(angle), ratio))
+        angle = math.degrees(math.atan2(up, across)) / 2 % 180 if settings.angle is None else settings.angle
+        ratio = settings.ratio or math.exp(-math.hypot(across, up))
+        return likelihood.at(Variogram(shape, 1 - share, share, settings.range or math.exp(length), angle, ratio))
 
-    if start is None:
-        starts = [[length, 1, 0, 0] for length in np.linspace(ranges[0], ranges[1], 8)[1:-1]]
+    if near is None:
+        starts = [[odds, ranges[0] + way * np.ptp(ranges), 0, 0] for odds, way in SCAN]
     else:
-        odds = np.log(max(start.partial_sill, 1e-99) / max(start.nugget, 1e-99))
-        turns = np.arange(6) * np.pi / 3
-        starts = [[np.log(start.range) + 0.3, odds, 0.6 * np.cos(turn), 0.6 * np.sin(turn)] for turn in turns]
-    if not free.any():
-        return fit_at(np.zeros(0))
-    points = np.unique(np.clip(np.array(starts)[:, free], low, high), axis=0)
-    point = min(points, key=lambda each: fit_at(each).cost)
-    simplex = np.vstack([point, point + np.diag(np.array([0.5, 1.2, 0.4, 0.4])[free])])
-    options = {"initial_simplex": simplex, "xatol": 0.15, "fatol": 0.05, "maxfev": 30 * len(point)}
-    found = scipy.optimize.minimize(lambda p: min(fit_at(p).cost, 1e300), point, method="Nelder-Mead", options=options)
-    return fit_at(found.x)
+        odds = np.log(max(near.partial_sill, 1e-99) / max(near.nugget, 1e-99))
+        length = np.log(near.effective_range / SHAPES[shape].effective)
+        if stretch:
+            turns = np.arange(6) * np.pi / 3
+            starts = [[odds, length + 0.3, 0.6 * np.cos(turn), 0.6 * np.sin(turn)] for turn in turns]
+        else:
+            # Where a rough shape needs no nugget, a smoother one may or may not.
+            levels = (odds, min(odds, 3))
+            starts = [[each + more, length + longer, 0, 0] for each in levels for more, longer in DEPARTURES[shape]]
+    return descend(fit_at, np.array(starts), np.array([(-5, 7), ranges, (-2, 2), (-2, 2)]) * free[:, None], to_beat)
 
 
 def _stabilised(likelihood: _Likelihood, fit: _Fit) -> _Fit:
     """Raise a fixed nugget that close samples flatly contradict: the map would swing far beyond the data."""
-    variogram = fit.variogram
+    variogram = fit.model
     if likelihood.settings.nugget is None or variogram.structured_share < 0.999:
         return fit
     # The sill that would explain the samples, over their variance. Rough shapes bear any but a singular case.
-    strain = fit.misfit * variogram.sill / max(float(likelihood.columns[..., -1].var()), 1e-200)
+    errors = fit.terms[: -(-len(fit.terms) // 2)]
+    strain = np.mean(errors**2) / likelihood.weight * variogram.sill / max(likelihood.spread, 1e-200)
     if strain < (1e8 if variogram.shape in ("spherical", "exponential") else 100):
         return fit
     shares = [share for share in NUGGET_LADDER if share * variogram.sill > variogram.nugget]
@@ -192,6 +202,6 @@ def _stabilised(likelihood: _Likelihood, fit: _Fit) -> _Fit:
     best = min((likelihood.at(trial, likelihood.settings.nugget is None) for trial in trials), key=lambda f: f.cost)
     job.warn(
         f"Close samples differ too much for a {variogram.shape} variogram with a nugget of {variogram.nugget:.3g}. "
-        f"It was raised to {best.variogram.nugget:.3g} to keep the map stable."
+        f"It was raised to {best.model.nugget:.3g} to keep the map stable."
     )
     return best

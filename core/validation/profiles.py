@@ -171,8 +171,7 @@ def _leave_out(survey: ProfileSurvey, observed: Floats, intervals: Floats, numbe
         for at, interval in enumerate(intervals):
             trials.mean[tested, at], trials.variance[tested, at] = kriging.predict(xy[tested], interval)
 
-    for _ in job.parallel_map(krige, splits):
-        pass
+    list(job.parallel_map(krige, splits))
     return trials
 
 
