@@ -1,11 +1,12 @@
 """How far a site is from the samples, and how large the errors at the nearest ones were."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Integers
+from ..arrays import Array, Floats, Integers
 from ..libraries import scipy
 from ..storable import require, storable
 
@@ -17,32 +18,54 @@ FARTHEST = 50  # sample spacings
 @storable
 @dataclass(frozen=True)
 class Surroundings:
-    """Both are tabulated on a lattice, which is many times faster to read than a search for neighbours.
+    """Both are read from a lattice over the samples, which is many times faster than a search for neighbours.
 
-    Node (i, j) lies at `origin + step * (i, j)`. `table[i, j]` holds the distance to the nearest sample in metres,
-    and the logarithm of the mean relative error size around it.
+    `sizes` are the relative error sizes at `xy`, and `spacing` is the usual gap between samples in metres.
+    A node is worked out when a site first needs it, as a validation fold needs very few.
     """
 
-    origin: Floats
-    step: float
+    xy: Floats
+    sizes: Floats
     spacing: float
-    table: Floats
 
     def __post_init__(self) -> None:
-        require(self.table.ndim == 3 and min(self.table.shape) == self.table.shape[2] == 2, "the error table is flat")
+        require(self.xy.shape == (len(self.sizes), 2) and len(self.sizes) > 2, "the errors have no locations")
+        require(np.isfinite(self.xy).all() and np.ptp(self.xy, axis=0).any(), "the errors have no locations")
+
+    @cached_property
+    def _nodes(self) -> tuple[Any, Floats, float, Array]:
+        """The samples' tree, and the lattice's origin, step and table.
+
+        A node holds the distance to the nearest sample and the logarithm of the mean size around it as one complex
+        number, so that the two are interpolated in one pass.
+        """
+        origin, step, shape = _lattice(self.xy)
+        return scipy.spatial.cKDTree(self.xy), origin, step, np.full(shape, complex(np.nan, np.nan))
 
     def at(self, xy: Floats) -> tuple[Floats, Floats]:
         """The logarithms of the relative distance and of the relative error size, near 0 at a typical site."""
-        rows, columns = self.table.shape[:2]
-        across, up = ((xy[:, axis] - self.origin[axis]) / self.step for axis in (0, 1))
+        tree, origin, step, table = self._nodes
+        (rows, columns), pairs = table.shape, table.ravel()
+        across, up = ((xy[:, axis] - origin[axis]) / step for axis in (0, 1))
         u, v = np.clip(across, 0, rows - 1), np.clip(up, 0, columns - 1)
-        beyond = self.step * np.sqrt((across - u) ** 2 + (up - v) ** 2)
+        beyond = step * np.sqrt((across - u) ** 2 + (up - v) ** 2)
         i, j = np.minimum(u.astype(np.intp), rows - 2), np.minimum(v.astype(np.intp), columns - 2)
-        # As complex numbers, the two are interpolated in one pass.
-        pairs, node = np.ascontiguousarray(self.table, float).view(complex).ravel(), i * columns + j
+        node = i * columns + j
+        corners = np.unique(np.flatnonzero(np.bincount(node))[:, None] + [0, 1, columns, columns + 1])
+        if len(new := corners[np.isnan(pairs[corners])]):
+            found = tree.query(origin + step * np.column_stack(np.divmod(new, columns)), min(NEIGHBOURS, len(self.xy)))
+            nearest, nearby = _summary(found[0], found[1], self.sizes)
+            pairs[new] = nearest + 1j * nearby
         low, high = (pairs[at] + (pairs[at + 1] - pairs[at]) * (v - j) for at in (node, node + columns))
         both = low + (high - low) * (u - i)
         return _remoteness(both.real + beyond, self.spacing), both.imag
+
+
+def _lattice(xy: Floats) -> tuple[Floats, float, Integers]:
+    extent = np.ptp(xy, axis=0)
+    extent = np.maximum(extent, extent.max() / 50)
+    step = float(np.sqrt(extent.prod() / min(NODES_PER_SAMPLE * len(xy), MOST_NODES)))
+    return xy.min(axis=0) - step, step, np.ceil(extent / step).astype(int) + 3
 
 
 def _remoteness(distances: Floats, spacing: float) -> Floats:
@@ -55,21 +78,13 @@ def fit_surroundings(
     """From absolute errors whose mean is 1. Also gives what each sample finds among the samples of other groups."""
     if xy is None or len(xy) < 3 or not np.ptp(xy, axis=0).any():
         return None, ()
-    tree, extent = scipy.spatial.cKDTree(xy), np.ptp(xy, axis=0)
-    extent = np.maximum(extent, extent.max() / 50)
-    step = float(np.sqrt(extent.prod() / min(NODES_PER_SAMPLE * len(xy), MOST_NODES)))
-    origin, shape = xy.min(axis=0) - step, np.ceil(extent / step).astype(int) + 3
-    nodes = origin + step * np.indices(shape).reshape(2, -1).T
-    distances, rows = tree.query(nodes, min(NEIGHBOURS, len(xy)))
-    table = np.column_stack(_summary(distances, rows, sizes))
-
     mates = min(int(np.bincount(groups).max()), 4 * NEIGHBOURS)
-    distances, rows = tree.query(xy, min(NEIGHBOURS + mates, len(xy)))
+    distances, rows = scipy.spatial.cKDTree(xy).query(xy, min(NEIGHBOURS + mates, len(xy)))
     distances[groups[rows] == groups[:, None]] = np.inf
     order = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
     nearest, nearby = _summary(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1), sizes)
-    spacing = max(float(np.median(nearest)), step)
-    return Surroundings(origin, step, spacing, table.reshape(*shape, 2)), (_remoteness(nearest, spacing), nearby)
+    spacing = max(float(np.median(nearest)), _lattice(xy)[1])
+    return Surroundings(xy, sizes, spacing), (_remoteness(nearest, spacing), nearby)
 
 
 def _summary(distances: Floats, rows: Any, sizes: Floats) -> tuple[Floats, Floats]:
