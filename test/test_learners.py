@@ -11,6 +11,8 @@ from soilmap.core.errors import CancelledError, InputError
 from soilmap.core.learners import extreme_boosting
 from soilmap.core.learners.base import Training
 from soilmap.core.learners.catalogue import LEARNERS, find_learner, learners_for
+from soilmap.core.learners.forest import tree_options
+from soilmap.core.learners.growing import builder_agrees, tree_grower
 from soilmap.core.learners.settings import format_settings, parse_settings
 from soilmap.core.learners.trees import Forest, Trees
 
@@ -52,6 +54,7 @@ def fitted(monkeypatch):
             return original(self, *arguments, **options)
 
         monkeypatch.setattr(kind, "fit", fit)
+        monkeypatch.setattr("soilmap.core.learners.growing.builder_agrees", lambda: False)
         return seen
 
     with job.running(job.Job(threads=1)):
@@ -112,8 +115,9 @@ def test_damaged_trees_are_refused(name, index, value):
 
 @pytest.mark.parametrize("key", ["random_forest", "extra_trees", "bagged_trees"])
 def test_forests_agree_with_their_trees(key, fitted):
-    trees = fitted(tree.DecisionTreeRegressor)
     predicted = train(key, TRAINING).predictor.predict(SITES, None)
+    trees = fitted(tree.DecisionTreeRegressor)
+    train(key, TRAINING)
     expected = np.mean([each.predict(magnify(SITES)) for each in trees], axis=0) + TRAINING.y.mean()
     np.testing.assert_allclose(predicted, expected)
 
@@ -360,3 +364,32 @@ def test_an_unfit_learner_is_told_what_is_valid():
         find_learner("pls", classification=True)
     with pytest.raises(InputError, match=r"no learner 'forest'.*'random_forest'"):
         find_learner("forest")
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {},
+        {"max_features": 1},
+        {"max_features": 1.0},
+        {"max_features": "sqrt", "min_samples_leaf": 4},
+        {"max_depth": 3, "min_samples_split": 20},
+        {"max_leaf_nodes": 7},
+    ],
+)
+def test_trees_grown_one_after_another_are_scikit_learns_own(splitter, changed):
+    random = np.random.default_rng(0)
+    x, y = random.random((6, 90), np.float32).T, random.random((90, 3))
+    settings = {name: option.default for name, option in tree_options(0.5, 1).items()} | changed
+    settings["splitter"] = splitter
+    grow, theirs = tree_grower(settings, x, y, np.random.RandomState(1)), np.random.RandomState(1)
+    for weights in random.poisson(1, (3, 90)).astype(float):
+        ours, peer = grow(weights), tree.DecisionTreeRegressor(**settings, random_state=theirs).fit(x, y, weights).tree_
+        np.testing.assert_array_equal(ours.threshold, peer.threshold)
+        np.testing.assert_array_equal(ours.value, peer.value)
+
+
+def test_a_recent_scikit_learn_grows_trees_without_estimators():
+    pytest.importorskip("sklearn", "1.4")
+    assert builder_agrees()

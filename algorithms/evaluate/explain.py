@@ -2,8 +2,7 @@ from dataclasses import replace
 
 from ...core import job
 from ...core.errors import InputError
-from ...core.explain.explanation import Explanation
-from ...core.explain.importance import evaluate_saved
+from ...core.explain.explanation import Explanation, evaluate_saved
 from ...core.model.fit import fit
 from ...core.model.storage import SavedModel, load_model
 from ...core.report.explanation import explanation_report

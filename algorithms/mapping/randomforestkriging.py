@@ -1,16 +1,17 @@
+from dataclasses import replace
+
 from ...core.learners.catalogue import find_learner
 from ...core.learners.settings import parse_settings
 from ...core.model.recipe import Recipe
+from .. import steps
 from ..modelling import MappingAlgorithm, mapping_inputs
-from ..parameters import Text
 from ..run import Run
-from ..shared import EXTRA, KRIGING_OPTIONS, read_kriging
+from ..shared import KRIGING_OPTIONS, read_kriging
 
-LEARNER_SETTINGS = Text(
-    "LEARNER_SETTINGS",
-    "Forest settings",
-    "In scikit-learn's names, such as n_estimators=500, min_samples_leaf=3.",
-    **EXTRA,
+LEARNER_SETTINGS = replace(
+    steps.LEARNER_SETTINGS,
+    label="Forest settings",
+    help="In scikit-learn's names, such as n_estimators=500, min_samples_leaf=3.",
 )
 
 

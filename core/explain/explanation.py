@@ -18,10 +18,13 @@ from ..errors import InputError
 from ..learners.base import Predictor
 from ..learners.catalogue import LEARNERS
 from ..learners.linear import Linear
+from ..model.encoding import Encoding
 from ..model.fit import Model
 from ..model.products import Mappable, Produced, Product, Request
 from ..model.tuning import duration
 from ..spatial.kriging import Kriging
+from ..validation.crossvalidation import Evaluation, evaluate
+from ..validation.folds import FoldSettings, make_folds
 from .shapley import Explainer, exact_explainer, sampling_explainer
 
 LOCATION, KRIGED_RESIDUAL, BASE_VALUE = "(location)", "(kriged residual)", "(base value)"
@@ -147,12 +150,8 @@ class Explanation(Mappable):
         job.log(f"The contributions of up to {cells:,} cells will take about {duration(seconds)}.")
 
     @property
-    def covariates(self) -> tuple[str, ...]:
-        return self.model.covariates
-
-    @property
-    def categorical(self) -> frozenset[str]:
-        return self.model.categorical
+    def encodings(self) -> tuple[Encoding, ...]:
+        return self.model.encodings
 
     def products(self) -> dict[str, Product]:
         kriged = (KRIGED_RESIDUAL,) if self.model.kriging is not None else ()
@@ -174,6 +173,21 @@ class Explanation(Mappable):
         return Produced(
             {"contributions": np.array(bands), "dominant": np.abs(parts).argmax(axis=0)[None] + 1.0}, counts
         )
+
+
+def evaluate_saved(explanation: Explanation, settings: FoldSettings) -> Evaluation | None:
+    """Refit the model's recipe in folds of its own samples; None where that is not wanted or would not be honest."""
+    recipe, samples = explanation.model.recipe, explanation.samples()
+    if settings.scheme in ("field", "independent"):
+        raise InputError(f"VALIDATION '{settings.scheme}' needs INPUT and a LEARNER in place of a saved MODEL.")
+    if recipe.selection:
+        job.warn(
+            "The saved model holds only the covariates that it selected, so validating it again would flatter it. "
+            "For permutation importance, give INPUT and a LEARNER in place of the MODEL."
+        )
+        return None
+    folds = make_folds(samples, settings)
+    return evaluate(replace(recipe, log_covariates=()), samples, folds, explain=True) if folds else None
 
 
 def _trend(kriging: Kriging, x: Floats) -> Linear:

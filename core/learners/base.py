@@ -44,10 +44,15 @@ class Training:
         names, sources = (tuple(labels[j] for j in columns) for labels in (self.names, self.sources))
         return replace(self, x=self.x[:, columns], names=names, sources=sources)
 
+    @property
+    def group_numbers(self) -> Integers:
+        """Each row's group, counted from 0 without gaps."""
+        return np.unique(self.groups, return_inverse=True)[1]
+
     def inner_folds(self, count: int = INNER_FOLDS) -> Integers:
         """A seeded fold number for each row that keeps groups whole and ignores the target."""
-        groups, group_of = np.unique(self.groups, return_inverse=True)
-        return (np.random.default_rng(self.seed).permutation(len(groups)) % count)[group_of]
+        group = self.group_numbers
+        return (np.random.default_rng(self.seed).permutation(group.max() + 1) % count)[group]
 
 
 class Predictor:
@@ -88,17 +93,17 @@ Train = Callable[[Training, Settings], Trained]
 
 @dataclass(frozen=True)
 class Learner:
-    """One row of the catalogue. `space` gives each tunable setting's range."""
+    """One row of the catalogue. `space` gives each tunable setting's `Range`, and `options` each setting's `Option`."""
 
     key: str
     title: str
     help: str
     train: Train
-    regression: bool = True
     classification: bool = False
     needs_covariates: bool = True
     needs_coordinates: bool = False
     space: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 def cross_fit(train: Train, training: Training, settings: Settings) -> tuple[Floats, Floats | None]:

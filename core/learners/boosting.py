@@ -14,9 +14,9 @@ from ..storable import require, storable
 from .base import Predictor, Settings, Trained, Training
 from .forest import MOST_ROWS_PER_TREE, bounded, tree_options
 from .linear import train_mean
+from .routing import SITES
 from .scaling import magnified, standardised
 from .settings import Option, resolve
-from .sitesets import SITES
 from .trees import Trees
 
 GBDT_OPTIONS = {

@@ -14,7 +14,7 @@ from . import (
     support_vectors,
 )
 from .base import Learner
-from .settings import LibraryLearner, Range
+from .settings import Range
 
 LEAF_SIZE = Range(1, 20, log=True)
 COLUMN_SHARE = Range(0.1, 1.0)
@@ -30,20 +30,20 @@ XGBOOST_SPACE = {
 NETWORK_SPACE = {"hidden_layer_sizes": Range(2, 24, log=True), "alpha": Range(0.03, 100.0, log=True)}
 
 _ROWS: tuple[Learner, ...] = (
-    LibraryLearner(
+    Learner(
         "linear",
         "Linear regression",
         "Ordinary least squares. For few samples, few covariates and straight-line effects.",
         linear.train_linear,
     ),
-    LibraryLearner(
+    Learner(
         "pls",
         "Partial least squares",
         "A linear model for many correlated covariates, such as spectra. Picks its components by cross-validation.",
         linear.train_pls,
         options=linear.PLS_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "random_forest",
         "Random forest",
         "A safe first choice: finds curves and interactions, and needs no tuning. Stays within the sampled values.",
@@ -52,7 +52,7 @@ _ROWS: tuple[Learner, ...] = (
         space=FOREST_SPACE,
         options=forest.RANDOM_FOREST.options,
     ),
-    LibraryLearner(
+    Learner(
         "extra_trees",
         "Extremely randomised trees",
         "A forest with random split points, which gives smoother maps.",
@@ -61,7 +61,7 @@ _ROWS: tuple[Learner, ...] = (
         space=FOREST_SPACE,
         options=forest.EXTRA_TREES.options,
     ),
-    LibraryLearner(
+    Learner(
         "gbdt",
         "Gradient-boosted trees",
         "Small trees that each correct the ones before. Gains more from tuning than a forest does.",
@@ -75,7 +75,7 @@ _ROWS: tuple[Learner, ...] = (
         },
         options=boosting.GBDT_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "adaboost",
         "AdaBoost",
         "The weighted median of trees that concentrate on the hard samples. Sensitive to outliers.",
@@ -89,7 +89,7 @@ _ROWS: tuple[Learner, ...] = (
         },
         options=boosting.ADABOOST_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "xgboost",
         "XGBoost",
         "Regularised boosting that stops when its inner folds stop improving. Strong from some hundreds of samples.",
@@ -98,7 +98,7 @@ _ROWS: tuple[Learner, ...] = (
         space=XGBOOST_SPACE,
         options=extreme_boosting.TREE_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "xgboost_dart",
         "XGBoost with dropout (DART)",
         "Boosting that leaves out random earlier trees in each round, so that no tree dominates. Slower to train.",
@@ -106,7 +106,7 @@ _ROWS: tuple[Learner, ...] = (
         space={**XGBOOST_SPACE, "rate_drop": Range(0.0, 0.3), "skip_drop": Range(0.3, 0.9)},
         options=extreme_boosting.DART_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "neural_network",
         "Neural network",
         "One hidden layer with weight decay. Gives smooth maps.",
@@ -114,7 +114,7 @@ _ROWS: tuple[Learner, ...] = (
         space=NETWORK_SPACE,
         options=network.NETWORK_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "averaged_networks",
         "Averaged neural networks",
         "The mean of five networks from different starting weights, which is steadier than one.",
@@ -122,7 +122,7 @@ _ROWS: tuple[Learner, ...] = (
         space=NETWORK_SPACE,
         options=network.AVERAGED_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "deep_forest",
         "Deep forest",
         "Up to four layers of forests, each reading the held-out predictions of the layer before.",
@@ -130,7 +130,7 @@ _ROWS: tuple[Learner, ...] = (
         space=FOREST_SPACE,
         options=cascade.CASCADE_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "svm",
         "Support vector machine",
         "Radial kernel for a property, cubic for classes. Good with few samples and many covariates.",
@@ -139,7 +139,7 @@ _ROWS: tuple[Learner, ...] = (
         space={"C": Range(0.1, 100.0, log=True), "gamma": Range(1e-4, 1.0, log=True)},
         options=support_vectors.SVM_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "subspace_knn",
         "Subspace k-nearest neighbours",
         "The most similar samples, judged 30 times on a random half of the covariates.",
@@ -148,7 +148,7 @@ _ROWS: tuple[Learner, ...] = (
         space={"n_neighbors": Range(1, 25, log=True), "max_features": COLUMN_SHARE},
         options=neighbours.SUBSPACE_OPTIONS,
     ),
-    LibraryLearner(
+    Learner(
         "bagged_trees",
         "Bagged trees",
         "A forest whose every split may use any covariate. For a few strong covariates among many weak ones.",
@@ -160,20 +160,20 @@ _ROWS: tuple[Learner, ...] = (
 )
 LEARNERS: dict[str, Learner] = {row.key: row for row in _ROWS}
 
-MEAN = LibraryLearner("mean", "Mean", "The mean of the samples.", linear.train_mean, needs_covariates=False)
+MEAN = Learner("mean", "Mean", "The mean of the samples.", linear.train_mean, needs_covariates=False)
 # Rows that have an algorithm of their own, and so are in no menu of learners.
 PRESET_LEARNERS: dict[str, Learner] = {row.key: row for row in (MEAN, *geographic.ROWS, *ensemble.ROWS)}
 
 
 def learners_for(classification: bool) -> dict[str, Learner]:
     """The rows that users may choose for classes, or for a numeric property."""
-    return {key: row for key, row in LEARNERS.items() if (row.classification if classification else row.regression)}
+    return {key: row for key, row in LEARNERS.items() if row.classification or not classification}
 
 
 def find_learner(key: str, classification: bool = False) -> Learner:
     """The row with this key, if it suits the task."""
     row = LEARNERS.get(key) or PRESET_LEARNERS.get(key)
-    if row is not None and (row.classification if classification else row.regression):
+    if row is not None and (row.classification or not classification):
         return row
     task = "classes" if classification else "a numeric property"
     problem = f"There is no learner '{key}'" if row is None else f"The learner '{key}' cannot predict {task}"

@@ -39,7 +39,7 @@ class Design:
 class ForestDesign:
     """A split tries the share `tried` of the columns, and a tree draws `draws` times as many groups as there are."""
 
-    tree_class: str
+    splitter: str
     tried: float
     leaf: int
     draws: float
@@ -49,7 +49,7 @@ class ForestDesign:
         options = forest_options(min(max(round(self.tried * columns), 1), MOST_TRIED), self.leaf)
         options["max_samples"] = Option(min(self.draws, MOST_ROWS_PER_TREE / rows), (1, 1), (0, self.draws))
         count = TREES if rows <= LARGE_SURVEY else TREES_OF_LARGE_SURVEY
-        return Bagging(self.tree_class, options)(training, {"n_estimators": count, "min_samples_split": 2})
+        return Bagging(self.splitter, options)(training, {"n_estimators": count, "min_samples_split": 2})
 
 
 DESIGNS = (
@@ -58,8 +58,8 @@ DESIGNS = (
     Design((PLACE, replace(BOTH, smooth=True)), 1.0),
 )
 FORESTS = (
-    ForestDesign("DecisionTreeRegressor", tried=0.17, leaf=1, draws=1.0),
-    ForestDesign("ExtraTreeRegressor", tried=0.8, leaf=2, draws=1.6),
+    ForestDesign("best", tried=0.17, leaf=1, draws=1.0),
+    ForestDesign("random", tried=0.8, leaf=2, draws=1.6),
 )
 MEMBERS = {
     "Additive kriging": "A spatial pattern, plus curved effects of any covariates that are the same everywhere",

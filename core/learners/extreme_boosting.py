@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class ExtremeBoosting:
                 "validation_rmse": curves[:, 1] * spread,
             }
         data = xgboost.DMatrix(x, y, nthread=1)
-        booster = xgboost.Booster(parameters, [data])
+        booster = _booster_class()(parameters, [data])
         for step in range(rounds):
             job.checkpoint()
             booster.update(data, step)
@@ -115,6 +116,15 @@ class ExtremeBoosting:
         return {**chosen, **fixed, "booster": self.booster, "tree_method": method}
 
 
+@cache
+def _booster_class() -> Any:
+    class Unnamed(xgboost.Booster):  # type: ignore[misc]
+        def _assign_dmatrix_features(self, data: Any) -> None:
+            """Our columns have no names. Comparing them in every round makes threads queue for the interpreter."""
+
+    return Unnamed
+
+
 def _stop_early(
     parameters: dict[str, Any], x: Floats, y: Array, splits: list[tuple[Integers, Integers]], most: int, patience: int
 ) -> tuple[int, Floats, Floats]:
@@ -122,18 +132,19 @@ def _stop_early(
     wanted = np.eye(parameters["num_class"])[y] if "num_class" in parameters else y[:, None]
     everything = xgboost.DMatrix(x, nthread=1)
     data = [xgboost.DMatrix(x[kept], y[kept], nthread=1) for kept, _ in splits]
-    boosters = [xgboost.Booster(parameters, [part, everything]) for part in data]
+    boosters = [_booster_class()(parameters, [part, everything]) for part in data]
+    predicted, rows, fold = np.empty((len(splits), *wanted.shape)), np.arange(len(y)), np.empty(len(y), int)
+    for number, (_, held) in enumerate(splits):
+        fold[held] = number
     curves: list[tuple[float, float]] = []
     best, best_error, best_held_out = 0, np.inf, wanted
     for step in range(most):
-        held_out, squares = np.empty_like(wanted), 0.0
-        for booster, part, (_, held) in zip(boosters, data, splits, strict=True):
+        for booster, part, own in zip(boosters, data, predicted, strict=True):
             job.checkpoint()
             booster.update(part, step)
-            predicted = booster.predict(everything, validate_features=False).reshape(wanted.shape)
-            held_out[held] = predicted[held]
-            squares += np.square(predicted - wanted).sum()
-        held_squares = np.square(held_out - wanted).sum()
+            own[:] = booster.predict(everything, validate_features=False).reshape(wanted.shape)
+        held_out = predicted[fold, rows]
+        squares, held_squares = np.square(predicted - wanted).sum(), np.square(held_out - wanted).sum()
         error = np.sqrt(held_squares / wanted.size)
         curves.append((np.sqrt(max(squares - held_squares, 0) / wanted.size / (len(splits) - 1)), error))
         if error < best_error * (1 - PROGRESS):

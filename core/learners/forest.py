@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from .. import job
-from ..arrays import Floats
-from ..libraries import sklearn
+from ..arrays import Floats, Integers
+from ..jit import kernel
 from .base import Settings, Trained, Training
 from .fitting import as_columns
+from .growing import tree_grower
+from .routing import LEAF
 from .scaling import magnified
 from .settings import Option, resolve
 from .trees import Forest, Trees
@@ -52,9 +54,9 @@ def forest_options(max_features: Any, min_samples_leaf: int) -> dict[str, Option
 
 @dataclass(frozen=True)
 class Bagging:
-    """Trains a forest of scikit-learn's `tree_class`."""
+    """Trains a forest whose trees take the `best` split point of each column tried, or a `random` one."""
 
-    tree_class: str
+    splitter: str
     options: Mapping[str, Option]
 
     def __call__(self, training: Training, settings: Settings) -> Trained:
@@ -62,32 +64,26 @@ class Bagging:
         chosen = self._choose(training, settings)
         tree_count, bootstrap, size = (chosen.pop(name) for name in ("n_estimators", "bootstrap", "max_samples"))
         x, factors = magnified(training.x)
-        by_row = np.ascontiguousarray(x)
+        by_row = np.ascontiguousarray(training.x, np.float32)
         offset = 0.0 if training.class_count else float(training.y.mean())
         # Squared error on 0/1 columns is the Gini index, and gives every class a share, present or not.
         y = as_columns(training) - offset
-        group = np.unique(training.groups, return_inverse=True)[1]
+        group = training.group_numbers
         group_count = int(group.max()) + 1
         draws = _draws(size, group_count, len(y))
-        tree_class = getattr(sklearn.tree, self.tree_class)
-
-        # The settings are already checked, and checking them again is a quarter of a small tree's time.
-        unchecked = dict.fromkeys({"skip_parameter_validation"} & set(sklearn.get_config()), True)
 
         def grow(batch: slice) -> tuple[Trees, Floats]:
             generator = np.random.RandomState(np.random.SeedSequence([training.seed, batch.start]).generate_state(4))
-            estimators, moments = [], np.zeros((len(y), y.shape[1] + 2))
-            for _ in range(batch.start, batch.stop):
+            grow_tree = tree_grower(chosen | {"splitter": self.splitter}, x, y, generator)
+            grown, weights = [], np.ones((batch.stop - batch.start, len(y)))
+            for own in weights:
                 job.checkpoint()
-                drawn = generator.randint(group_count, size=draws) if bootstrap else np.arange(group_count)
-                weights = np.bincount(drawn, minlength=group_count)[group].astype(np.float64)
-                with sklearn.config_context(**unchecked):
-                    estimators.append(
-                        tree_class(**chosen, random_state=generator).fit(x, y, weights, check_input=False)
-                    )
-                values = estimators[-1].tree_.predict(by_row).reshape(len(y), -1)
-                moments += (weights == 0)[:, None] * np.column_stack([values, values[:, 0] ** 2, np.ones(len(y))])
-            return Trees.from_sklearn(estimators, factors), moments
+                if bootstrap:
+                    own[:] = np.bincount(generator.randint(group_count, size=draws), minlength=group_count)[group]
+                grown.append(grow_tree(own))
+            trees = Trees.from_sklearn(grown, factors)
+            nodes = trees.starts, trees.feature, trees.threshold, trees.children, trees.values
+            return trees, _out_of_bag_sums(*nodes, by_row, weights)
 
         parts, moments = [], np.zeros((len(y), y.shape[1] + 2))
         for part, part_moments in job.parallel_map(grow, job.blocks(tree_count, 25)):
@@ -111,6 +107,32 @@ class Bagging:
         return bounded(resolve(self.options, settings, **automatic), training)
 
 
+@kernel
+def _out_of_bag_sums(
+    starts: Integers,
+    feature: Integers,
+    threshold: Floats,
+    children: Integers,
+    values: Floats,
+    x: Floats,
+    weights: Floats,
+) -> Floats:
+    """For each row, over the trees that gave it no weight: the sum of each output, of the first's square, and of 1."""
+    outputs = values.shape[1]
+    sums = np.zeros((len(x), outputs + 2))
+    for tree in range(len(weights)):
+        for row in range(len(x)):
+            if weights[tree, row] == 0:
+                node = starts[tree]
+                while feature[node] != LEAF:
+                    node = starts[tree] + children[node, int(x[row, feature[node]] > threshold[node])]
+                for output in range(outputs):
+                    sums[row, output] += values[node, output]
+                sums[row, outputs] += values[node, 0] * values[node, 0]
+                sums[row, outputs + 1] += 1
+    return sums
+
+
 def bounded(chosen: dict[str, Any], training: Training) -> dict[str, Any]:
     """Tree settings that ask for no more columns than there are, and for trees of bounded size."""
     rows, columns = training.x.shape
@@ -128,6 +150,6 @@ def _draws(max_samples: float | None, group_count: int, rows: int) -> int:
     return max(round(min((max_samples or MOST_ROWS_PER_TREE) / rows, 1) * group_count), 1)
 
 
-RANDOM_FOREST = Bagging("DecisionTreeRegressor", forest_options("auto", 1))
-EXTRA_TREES = Bagging("ExtraTreeRegressor", forest_options(0.7, 1))
-BAGGED_TREES = Bagging("DecisionTreeRegressor", forest_options(1.0, 1))
+RANDOM_FOREST = Bagging("best", forest_options("auto", 1))
+EXTRA_TREES = Bagging("random", forest_options(0.7, 1))
+BAGGED_TREES = Bagging("best", forest_options(1.0, 1))

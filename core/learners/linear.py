@@ -52,7 +52,7 @@ def train_mean(training: Training, settings: Settings) -> Trained:
     """The mean of the target, whatever the covariates."""
     resolve({}, settings)
     y, zeros = training.y, np.zeros(training.x.shape[1])
-    group = np.unique(training.groups, return_inverse=True)[1]
+    group = training.group_numbers
     others = len(y) - np.bincount(group)[group]
     held_out = (y.sum() - np.bincount(group, y)[group]) / others if others.all() else None
     return Trained(Linear(float(y.mean()), zeros, zeros), held_out)

@@ -124,5 +124,5 @@ def train_subspace_knn(training: Training, settings: Settings) -> Trained:
         min(neighbours, rows),
         training.class_count > 0,
     )
-    group = np.unique(training.groups, return_inverse=True)[1]
+    group = training.group_numbers
     return Trained(predictor, predictor.without_groups(training.x, group, group) if group.any() else None)

@@ -17,8 +17,10 @@ import numpy as np
 from .. import job
 from ..arrays import Floats, Integers
 from ..jit import kernel
-from .sitesets import LANES, SITES, empty_sets, filled, load, store
+from .vectors import LANES, empty_rows, filled, load, store
 
+# A set of sites is a vector of 16-bit words: site s is bit `s // LANES` of word `s % LANES`.
+SITES = 16 * LANES
 LEAF = -1
 MOST_LEAVES = 65_535
 
@@ -74,10 +76,10 @@ class Router:
 
     def leaf_numbers(self, x: Floats) -> Iterator[tuple[slice, Integers]]:
         """Blocks of rows with their (trees, SITES) leaf numbers, which the next block overwrites."""
-        passing = empty_sets(int(np.minimum(np.diff(self.bounds), SITES).sum()) + 1)
-        beyond = empty_sets(int(np.diff(self.first_leaf).max()) + 1)
+        passing = empty_rows(int(np.minimum(np.diff(self.bounds), SITES).sum()) + 1, np.uint16)
+        beyond = empty_rows(int(np.diff(self.first_leaf).max()) + 1, np.uint16)
         set_of_test = np.empty(len(self.thresholds), np.uint32)
-        numbers = empty_sets(16 * (len(self.first_leaf) - 1))
+        numbers = empty_rows(16 * (len(self.first_leaf) - 1), np.uint16)
         for rows in job.blocks(len(x), SITES):
             job.checkpoint()
             values = np.ascontiguousarray(x[rows].T[self.columns], np.float32)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError, listing
@@ -50,13 +50,6 @@ class Range:
     log: bool = False
 
 
-@dataclass(frozen=True)
-class LibraryLearner(Learner):
-    """A row of the catalogue that declares its settings, so that they can be checked before any work starts."""
-
-    options: Mapping[str, Option] = field(default_factory=dict)
-
-
 def resolve(options: Mapping[str, Option], settings: Settings, **automatic: Any) -> dict[str, Any]:
     """Every option's value: the given one, checked, or else its default. `automatic` says what 'auto' stands for."""
     if unknown := [name for name in settings if name not in options]:
@@ -82,8 +75,6 @@ def parse_settings(text: str, learner: Learner) -> dict[str, Any]:
         if name in settings:
             raise InputError(f"The setting '{name}' is given twice. Keep one.")
         settings[name] = _typed(value.strip("'\""))
-    if not isinstance(learner, LibraryLearner):
-        return settings
     checked = resolve(learner.options, settings)
     return {name: checked[name] for name in settings}
 

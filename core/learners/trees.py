@@ -11,8 +11,7 @@ from ..arrays import Floats, Integers
 from ..jit import kernel
 from ..storable import require, storable
 from .base import Predictor
-from .routing import LEAF, MOST_LEAVES, Router
-from .sitesets import SITES
+from .routing import LEAF, MOST_LEAVES, SITES, Router
 
 
 @storable
@@ -71,8 +70,8 @@ class Trees:
 
     @classmethod
     def from_sklearn(cls, estimators: Sequence[Any], factors: Floats | None = None) -> "Trees":
-        """Convert fitted regression trees. `factors` are those by which `magnified` multiplied their columns."""
-        trees = [estimator.tree_ for estimator in estimators]
+        """Convert fitted regression trees, or their `tree_`. `magnified` multiplied their columns by `factors`."""
+        trees = [getattr(estimator, "tree_", estimator) for estimator in estimators]
 
         def gathered(name: str) -> Any:
             return np.concatenate([getattr(tree, name) for tree in trees])

@@ -1,5 +1,6 @@
 """The dissimilarity index and the area of applicability (Meyer and Pebesma 2021)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ MOST_TREE_COLUMNS = 6
 PAIRS_AT_ONCE = 250_000
 # The mean distance between samples is taken over all pairs of at most this many.
 MOST_PAIRED = 2000
+OUTSIDE = "lie outside the area of applicability"
 
 
 @storable
@@ -50,6 +52,13 @@ class Applicability:
         """(n,) distances to the most similar sample, as a share of the mean distance between samples."""
         columns = xy if self.by_location and xy is not None else x
         return self._nearest.distance((columns - self.centre) * self.factors)
+
+
+def judge(areas: Sequence[Applicability], x: Floats, xy: Floats | None) -> tuple[Floats, int]:
+    """(2, areas, n) dissimilarity indices and 1 where a site is inside; and how many sites lie outside any area."""
+    index = np.array([area.index(x, xy) for area in areas])
+    inside = index <= np.array([[area.threshold] for area in areas])
+    return np.array([index, inside]), int((~inside).any(axis=0).sum())
 
 
 class _Nearest:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import InputError, listing
-from ..learners.catalogue import PRESET_LEARNERS, find_learner, learners_for
+from ..learners.catalogue import LEARNERS, PRESET_LEARNERS, find_learner
 from ..spatial.variogram import KrigingSettings
-from .recipe import AUTOMATIC, Recipe
+from .hybrid import hybrid_recipe
+from .recipe import AUTOMATIC, FOREST_KRIGING, ORDINARY_KRIGING, REGRESSION_KRIGING, Recipe
 from .spatial_variables import AUTOCORRELATION, REGIONALIZATION
 
 MOST_CANDIDATES = 400
@@ -27,17 +28,16 @@ class Method:
     """A learner, or a mapping algorithm's preset of one."""
 
     title: str
-    learner: str
-    kriged: bool = False
-    variables: tuple[str, ...] = ()
+    preset: Recipe
 
 
 METHODS = {
-    "kriging": Method("Ordinary kriging", "mean", kriged=True),
-    "regressionkriging": Method("Regression kriging", "linear", kriged=True),
-    "randomforestkriging": Method("Random forest kriging", "random_forest", kriged=True),
-    **{key: Method(row.title, key) for key, row in (learners_for(classification=False) | PRESET_LEARNERS).items()},
-    "gwrxgboost": Method("GWR-XGBoost", "xgboost", variables=("gwr",)),
+    "kriging": Method("Ordinary kriging", ORDINARY_KRIGING),
+    "regressionkriging": Method("Regression kriging", REGRESSION_KRIGING),
+    "randomforestkriging": Method("Random forest kriging", FOREST_KRIGING),
+    **{key: Method(row.title, Recipe(key)) for key, row in (LEARNERS | PRESET_LEARNERS).items()},
+    "automap": Method(PRESET_LEARNERS["automap"].title, AUTOMATIC),
+    "gwrxgboost": Method("GWR-XGBoost", hybrid_recipe({}, {}, None)),
 }
 
 
@@ -80,24 +80,25 @@ def make_candidates(
 
 
 def _candidate(base: Recipe, key: str, variable_set: str, krige: bool, tuning: str) -> Candidate:
-    method = METHODS[key]
-    learner = find_learner(method.learner)
+    preset = METHODS[key].preset
+    learner = find_learner(preset.learner)
     if not learner.needs_covariates:  # the mean, kriging and automap would not be themselves with more added
         variable_set, krige = "covariates", False
-    if method.learner == "mean":
+    if preset.learner == "mean":
         base = replace(base, spatial_variables=(), selection=())
+    variables = base.spatial_variables + preset.spatial_variables + VARIABLE_SETS[variable_set]
     recipe = replace(
         base,
-        learner=method.learner,
-        transform=AUTOMATIC.transform if key == "automap" and base.transform == "none" else base.transform,
-        spatial_variables=tuple(dict.fromkeys(base.spatial_variables + method.variables + VARIABLE_SETS[variable_set])),
+        learner=preset.learner,
+        transform=preset.transform if base.transform == "none" else base.transform,
+        spatial_variables=tuple(dict.fromkeys(variables)),
         tuning=tuning if learner.space else "none",
-        kriging=(base.kriging or KrigingSettings()) if krige or method.kriged else None,
+        kriging=(base.kriging or KrigingSettings()) if krige or preset.kriging else None,
     )
     additions = {
         f" + {variable_set} variable{'s' * (len(VARIABLE_SETS[variable_set]) > 1)}": variable_set != "covariates",
-        " + kriged residuals": krige and not method.kriged,
+        " + kriged residuals": krige and not preset.kriging,
         ", tuned": recipe.tuning != "none",
     }
-    name = method.title + "".join(words for words, applies in additions.items() if applies)
+    name = METHODS[key].title + "".join(words for words, applies in additions.items() if applies)
     return Candidate(name, key, variable_set, recipe)

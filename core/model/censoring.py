@@ -30,10 +30,10 @@ class _Tobit:
     log_likelihood: float
 
 
-def impute(values: Floats, censored: Flags, x: Floats | None, xy: Floats | None, seed: int = 0) -> Floats:
+def impute(values: Floats, censored: Flags, x: Floats | None, xy: Floats | None) -> Floats:
     """`values` with each censored row, which holds its limit, replaced by its expected value below that limit.
 
-    `x` is (n, covariates) numbers and `xy` (n, 2) metres; either may be None. Nothing is random, whatever the `seed`.
+    `x` is (n, covariates) numbers and `xy` (n, 2) metres; either may be None.
     """
     values = np.asarray(values, float)
     if not censored.any():

@@ -15,11 +15,12 @@ from ..learners.base import Predictor
 from ..learners.catalogue import find_learner
 from ..storable import NOT_SAVED, require, storable
 from .class_labels import class_codes, class_numbers, ordered_labels
+from .encoding import Encoding
 from .features import Features, fit_features
 from .products import Mappable, Produced, Product, Request
 from .recipe import Recipe
 from .selection import Selection
-from .tuning import Tuned, tune
+from .tuning import Tuned, tune_and_train
 
 MOST_CLASSES = 100
 
@@ -50,12 +51,8 @@ class Classifier(Mappable):
         require(self.labels and all(isinstance(label, str) for label in self.labels), "it names no classes")
 
     @property
-    def covariates(self) -> tuple[str, ...]:
-        return self.features.encoding.covariates
-
-    @property
-    def categorical(self) -> frozenset[str]:
-        return self.features.encoding.categorical
+    def encodings(self) -> tuple[Encoding, ...]:
+        return (self.features.encoding,)
 
     def probabilities(self, sites: Sites, counts: Counter[str] | None = None) -> Floats:
         """(classes, sites) probabilities, which add up to 1 at each site."""
@@ -107,8 +104,5 @@ def fit_classifier(recipe: Recipe, samples: Samples) -> Classifier:
         features, training, selection = fit_features(recipe, learner, samples, y, len(labels))
         if len(labels) == 1:
             return Classifier(recipe, labels, features, OneClass())
-        tuned = (
-            None if recipe.tuning == "none" else tune(learner, training, recipe.settings, recipe.tuning, recipe.trials)
-        )
-        trained = learner.train(training, tuned.settings if tuned else recipe.settings)
+        tuned, trained = tune_and_train(learner, training, recipe)
     return Classifier(recipe, labels, features, trained.predictor, selection, tuned, trained.details)

@@ -16,20 +16,19 @@ from ..learners.base import Predictor, Training, cross_fit
 from ..learners.catalogue import find_learner
 from ..spatial.kriging import Kriging, fit_kriging
 from ..storable import NOT_SAVED, require, storable
-from .applicability import Applicability
+from .applicability import OUTSIDE, Applicability, judge
 from .censoring import impute
 from .distribution import Distribution
-from .encoding import fit_encoding
+from .encoding import Encoding, fit_encoding
 from .features import Features, encoded, fit_features, with_variables
-from .products import Mappable, Produced, Product, Request
+from .products import BANDS, Mappable, Produced, Product, Request
 from .recipe import Recipe
 from .selection import Selection
 from .transforms import Transform, fit_transform
-from .tuning import Tuned, tune
+from .tuning import Tuned, tune_and_train
 from .uncertainty import Uncertainty, calibrate
 
 CLIPPED = "fell beyond the property's bounds and were clipped to them"
-OUTSIDE = "lie outside the area of applicability"
 
 
 @dataclass(frozen=True)
@@ -66,12 +65,8 @@ class Model(Mappable):
         require(self.predictor is not None or self.kriging is not None, "it has nothing to predict with")
 
     @property
-    def covariates(self) -> tuple[str, ...]:
-        return self.features.encoding.covariates
-
-    @property
-    def categorical(self) -> frozenset[str]:
-        return self.features.encoding.categorical
+    def encodings(self) -> tuple[Encoding, ...]:
+        return (self.features.encoding,)
 
     @cached_property
     def _target_spread(self) -> float:
@@ -105,23 +100,15 @@ class Model(Mappable):
         return Distribution(centre, scale, self.transform, self.uncertainty, own_sd, self._target_spread)
 
     def products(self) -> dict[str, Product]:
-        bands = {
-            "prediction": ("predicted",),
-            "uncertainty": ("sd", "lower", "upper"),
-            "median": ("median",),
-            "exceedance": ("exceedance",),
-        }
-        if self.applicability is not None:
-            bands["applicability"] = ("dissimilarity", "applicable")
-        return {key: Product(names) for key, names in bands.items()}
+        bands = {"prediction": ("predicted",), "median": ("median",), **BANDS}
+        return {key: Product(names) for key, names in bands.items() if key != "applicability" or self.applicability}
 
     def produce(self, sites: Sites, request: Request) -> Produced:
         counts: Counter[str] = Counter()
         x, wanted, values = self.features.matrix(sites, counts), set(request.products), {}
         if "applicability" in wanted and self.applicability is not None:
-            index = self.applicability.index(x, sites.xy)
-            values["applicability"] = np.array([index, index <= self.applicability.threshold])
-            counts[OUTSIDE] = int((index > self.applicability.threshold).sum())
+            judged, counts[OUTSIDE] = judge([self.applicability], x, sites.xy)
+            values["applicability"] = judged[:, 0]
         if wanted == {"applicability"}:
             return Produced(values, counts)
         belief = self._distribution(x, sites.xy, bool(wanted - {"prediction", "applicability"}), counts)
@@ -137,7 +124,7 @@ class Model(Mappable):
 
     def training_of(self, samples: Samples) -> tuple[Features, Training]:
         """Other samples as this model's training data, with the spatial variables built anew from them."""
-        y = self.transform.forward(_completed(samples, self.recipe.seed))
+        y = self.transform.forward(_completed(samples))
         if not np.isfinite(y).all():
             raise InputError(
                 f"Some of the samples lie beyond what the model's {self.transform.kind} transform can take."
@@ -165,10 +152,10 @@ def _joint_variance(kriged: Floats | None, own: Floats | None, typical: float) -
     return kriged if kriged is None or own is None or not typical else kriged * (0.5 + 0.5 * own / typical)
 
 
-def _completed(samples: Samples, seed: int) -> Floats:
+def _completed(samples: Samples) -> Floats:
     values = np.asarray(samples.target, float)
     if samples.censored.any():
-        return impute(values, samples.censored, fit_encoding(samples).apply(samples.sites), samples.sites.xy, seed)
+        return impute(values, samples.censored, fit_encoding(samples).apply(samples.sites), samples.sites.xy)
     return values
 
 
@@ -176,7 +163,7 @@ def prepare(recipe: Recipe, samples: Samples) -> tuple[Transform, Features, Trai
     """The steps before the learner: non-detects, transform, encoding, selection and spatial variables."""
     if len(np.unique(samples.groups)) < 2:
         raise InputError("A model needs samples from at least two locations or groups.")
-    learner, values = find_learner(recipe.learner), _completed(samples, recipe.seed)
+    learner, values = find_learner(recipe.learner), _completed(samples)
     transform = fit_transform(recipe.transform, values, recipe.minimum, recipe.maximum, recipe.learner)
     return transform, *fit_features(recipe, learner, samples, transform.forward(transform.clip(values)))
 
@@ -196,13 +183,10 @@ def fit(recipe: Recipe, samples: Samples) -> Model:
             kriging = fit_kriging(training.xy, training.y, recipe.kriging, drift)
             held_out, variance = kriging.held_out(training.groups)
         else:
-            if recipe.tuning != "none":
-                tuned = tune(learner, training, recipe.settings, recipe.tuning, recipe.trials)
-            settings = tuned.settings if tuned else recipe.settings
-            trained = learner.train(training, settings)
+            tuned, trained = tune_and_train(learner, training, recipe)
             predictor, details = trained.predictor, trained.details
             if trained.held_out is None:
-                held_out, variance = cross_fit(learner.train, training, settings)
+                held_out, variance = cross_fit(learner.train, training, tuned.settings if tuned else recipe.settings)
             else:
                 held_out, variance = trained.held_out, trained.held_out_variance
             if recipe.kriging is not None and training.xy is not None:

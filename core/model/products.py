@@ -6,8 +6,15 @@ from dataclasses import dataclass, field
 
 from ..arrays import Floats
 from ..data import Sites
+from .encoding import Encoding
 
 DEFAULT_CONFIDENCE = 90.0
+# The bands that come with each predicted property.
+BANDS = {
+    "uncertainty": ("sd", "lower", "upper"),
+    "exceedance": ("exceedance",),
+    "applicability": ("dissimilarity", "applicable"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,14 +50,19 @@ class Mappable:
     """A fitted model that `predict` and `predictpoints` can apply: of a property, of texture or of classes."""
 
     @property
+    def encodings(self) -> tuple[Encoding, ...]:
+        """Those through which it reads covariates."""
+        return ()
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         """The columns that `produce` reads."""
-        raise NotImplementedError
+        return tuple(dict.fromkeys(name for encoding in self.encodings for name in encoding.covariates))
 
     @property
     def categorical(self) -> frozenset[str]:
         """Those of the covariates that hold classes."""
-        raise NotImplementedError
+        return frozenset().union(*(encoding.categorical for encoding in self.encodings))
 
     def products(self) -> dict[str, Product]:
         """Everything that this model can give."""

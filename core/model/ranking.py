@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import job
 from ..arrays import Array
 from ..data import Samples
 from ..learners.catalogue import find_learner
@@ -14,7 +13,7 @@ from .class_labels import class_numbers, ordered_labels
 from .classifier import check_classes
 from .features import fit_features
 from .recipe import Recipe
-from .selection import METHODS, Step, checked_methods, select
+from .selection import Step, checked_methods, rank
 from .transforms import fit_transform
 
 
@@ -30,11 +29,7 @@ def rank_covariates(recipe: Recipe, samples: Samples, target: str) -> list[Step]
         labels, y = (), transform.forward(transform.clip(values))
     learner, keys = find_learner(recipe.learner, bool(labels)), checked_methods(recipe.selection)
     training = fit_features(replace(recipe, selection=()), learner, samples, y, len(labels))[1]
-    steps: list[Step] = []
-    for number, key in enumerate(keys):
-        with job.stage(METHODS[key].title, number / len(keys), (number + 1) / len(keys)):
-            steps += select(training, [key], recipe.keep, learner, recipe.settings).steps
-    return steps
+    return rank(training, keys, recipe.keep, learner, recipe.settings)
 
 
 def ranking_columns(steps: Sequence[Step]) -> dict[str, Array]:

@@ -25,17 +25,17 @@ def scrambling_rises(
     observed: Floats,
     donors: Floats,
     sources: Sequence[str],
-) -> dict[str, float]:
-    """The rise in mean squared error as each covariate of `x` takes its values from `donors`, of the same shape.
+) -> dict[str, Floats]:
+    """The rise in each output's mean squared error as each covariate of `x` takes the values in `donors`.
 
-    `observed` is (n,), or (n, classes) of 0 and 1, whose squared errors add up to the Brier score.
+    `observed` is (n,) or (n, outputs). For classes as 0 and 1, the squared errors add up to the Brier score.
     """
 
     def losses(copies: Floats) -> Floats:
         job.checkpoint()
         places = None if xy is None else np.tile(xy, (len(copies), 1))
         predicted = predict(copies.reshape(-1, x.shape[1]), places).reshape(len(copies), len(x), -1)
-        return ((predicted - observed.reshape(len(x), -1)) ** 2).sum(axis=2).mean(axis=1)
+        return ((predicted - observed.reshape(len(x), -1)) ** 2).mean(axis=1)
 
     owned = covariate_columns(sources)
     blocks, scrambled = list(owned.values()), []
@@ -44,4 +44,4 @@ def scrambling_rises(
         for copy, columns in zip(copies, blocks[batch], strict=True):
             copy[:, columns] = donors[:, columns]
         scrambled.append(losses(copies))
-    return dict(zip(owned, (np.concatenate(scrambled) - losses(x[None])).tolist(), strict=True))
+    return dict(zip(owned, np.concatenate(scrambled) - losses(x[None]), strict=True))

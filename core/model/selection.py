@@ -23,15 +23,17 @@ RELIEF_SHARE = 0.1
 
 # Each covariate's score, and the covariates kept.
 Choice = tuple[dict[str, float], list[str]]
+# `held_out_importance` by one learner.
+Importance = Callable[[Training], tuple[float, dict[str, float]]]
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way to choose: `choose(training, keep, learner, settings)`. `measure` says what its scores are."""
+    """A way to choose: `choose(training, keep, importance)`. `measure` says what its scores are."""
 
     title: str
     measure: str
-    choose: Callable[[Training, int | None, Learner, Settings], Choice]
+    choose: Callable[[Training, int | None, Importance], Choice]
     higher_is_better: bool = True
 
 
@@ -67,17 +69,42 @@ def select(
     """
     keys = checked_methods(methods)
     columns: Integers = np.arange(len(training.names))
-    steps = []
-    if not learner.needs_covariates:
-        learner, settings = find_learner("random_forest", bool(training.class_count)), {}
+    steps, importance = [], _importance_by(learner, settings, training)
     for key in keys if len(columns) else ():
-        with job.quiet():
-            scores, kept = METHODS[key].choose(
-                training.keep(columns), keep if key == keys[-1] else None, learner, settings
-            )
-        steps.append(Step(key, scores, tuple(kept or list(scores)[:1])))
+        steps.append(_step(key, training.keep(columns), keep if key == keys[-1] else None, importance))
         columns = _columns(training, steps[-1].kept)
     return Selection(columns, tuple(steps))
+
+
+def rank(
+    training: Training, methods: Iterable[str], keep: int | None, learner: Learner, settings: Settings
+) -> list[Step]:
+    """Apply each method to all the covariates."""
+    keys, steps, importance = checked_methods(methods), [], _importance_by(learner, settings, training)
+    for number, key in enumerate(keys if training.names else ()):
+        with job.stage(METHODS[key].title, number / len(keys), (number + 1) / len(keys)):
+            steps.append(_step(key, training, keep, importance))
+    return steps
+
+
+def _step(key: str, training: Training, keep: int | None, importance: Importance) -> Step:
+    with job.quiet():
+        scores, kept = METHODS[key].choose(training, keep, importance)
+    return Step(key, scores, tuple(kept or list(scores)[:1]))
+
+
+def _importance_by(learner: Learner, settings: Settings, whole: Training) -> Importance:
+    """For some columns of `whole`. Elimination and permutation ask for the same ones, which are fitted once."""
+    if not learner.needs_covariates:
+        learner, settings = find_learner("random_forest", bool(whole.class_count)), {}
+    known = {}
+
+    def importance(training: Training) -> tuple[float, dict[str, float]]:
+        if training.names not in known:
+            known[training.names] = held_out_importance(training, learner, settings)
+        return known[training.names]
+
+    return importance
 
 
 def checked_methods(methods: Iterable[str]) -> list[str]:
@@ -111,7 +138,7 @@ def _shuffled_losses(predictor: Predictor, test: Training, donors: Training) -> 
     shuffled = donors.x[random.integers(len(donors.y), size=count)]
     rises = scrambling_rises(predictor.predict, drawn.x, drawn.xy, as_columns(drawn), shuffled, test.sources)
     errors = predictor.predict(test.x, test.xy).reshape(len(test.y), -1) - as_columns(test)
-    return np.array([np.square(errors).sum(axis=1).mean(), *rises.values()])
+    return np.array([np.square(errors).sum(axis=1).mean(), *map(np.sum, rises.values())])
 
 
 def _columns(training: Training, names: Iterable[str]) -> Integers:
@@ -128,23 +155,23 @@ def _best(scores: dict[str, float], keep: int | None, least: float) -> Choice:
     return scores, ranked[: keep or sum(score > least for score in scores.values()) or len(ranked)]
 
 
-def _by_permutation(training: Training, keep: int | None, learner: Learner, settings: Settings) -> Choice:
-    return _best(held_out_importance(training, learner, settings)[1], keep, least=0.0)
+def _by_permutation(training: Training, keep: int | None, importance: Importance) -> Choice:
+    return _best(importance(training)[1], keep, least=0.0)
 
 
-def _by_relieff(training: Training, keep: int | None, *_: object) -> Choice:
+def _by_relieff(training: Training, keep: int | None, _: Importance) -> Choice:
     weights = relieff(training)
     scores = {name: float(weights[columns].sum()) for name, columns in covariate_columns(training.sources).items()}
     return _best(scores, keep, least=RELIEF_SHARE * max(*scores.values(), 0.0))
 
 
-def _by_elimination(training: Training, keep: int | None, learner: Learner, settings: Settings) -> Choice:
+def _by_elimination(training: Training, keep: int | None, importance: Importance) -> Choice:
     """Refit without the least important third (half, above 30) again and again, and keep the best set."""
     names = list(covariate_columns(training.sources))
     order, errors = list(names), []
     while True:
-        loss, importance = held_out_importance(training.keep(_columns(training, names)), learner, settings)
-        order[: len(names)] = sorted(names, key=lambda name: -importance[name])
+        loss, rises = importance(training.keep(_columns(training, names)))
+        order[: len(names)] = sorted(names, key=lambda name: -rises[name])
         errors.append((loss, len(names)))
         if len(names) <= (keep or 1):
             break
@@ -156,13 +183,13 @@ METHODS = {
     "vif": Method(
         "Variance inflation",
         "VIF when dropped, or at the end",
-        lambda training, keep, *_: by_inflation(_blocks(training), keep),
+        lambda training, keep, _: by_inflation(_blocks(training), keep),
         higher_is_better=False,
     ),
     "stepwise": Method(
         "Stepwise regression",
         "Fall in AICc, beside the covariates kept",
-        lambda training, keep, *_: stepwise(_blocks(training), as_columns(training), keep),
+        lambda training, keep, _: stepwise(_blocks(training), as_columns(training), keep),
     ),
     "rfe": Method("Recursive elimination", "Place in the order of survival", _by_elimination, higher_is_better=False),
     "permutation": Method("Permutation importance", "Rise in held-out squared error when shuffled", _by_permutation),

@@ -12,14 +12,14 @@ from ..data import Samples, Sites
 from ..errors import InputError
 from ..libraries import scipy
 from ..storable import require, storable
-from .applicability import Applicability, fit_applicability
+from .applicability import OUTSIDE, Applicability, fit_applicability, judge
 from .censoring import impute
 from .composition import CLIPPED, WHOLE, close, from_log_ratios, to_log_ratios
 from .distribution import Distribution
 from .encoding import Encoding, fit_encoding
 from .features import encoded
-from .fit import OUTSIDE, Model, fit
-from .products import Mappable, Produced, Product, Request
+from .fit import Model, fit
+from .products import BANDS, Mappable, Produced, Product, Request
 from .recipe import Recipe
 from .texture_classes import SYSTEMS
 
@@ -62,20 +62,14 @@ class TextureModel(Mappable):
         return len(self.models) < len(PARTS)
 
     @property
-    def covariates(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for model in self.models for name in model.covariates))
-
-    @property
-    def categorical(self) -> frozenset[str]:
-        return frozenset().union(*(model.categorical for model in self.models))
+    def encodings(self) -> tuple[Encoding, ...]:
+        return tuple(model.features.encoding for model in self.models)
 
     def products(self) -> dict[str, Product]:
-        kinds = {"uncertainty": ("sd", "lower", "upper"), "exceedance": ("exceedance",)}
-        if self.applicabilities:
-            kinds["applicability"] = ("dissimilarity", "applicable")
         products = {"prediction": Product(PARTS)}
-        for key, bands in kinds.items():
-            products[key] = Product(tuple(f"{part}_{band}" for part in PARTS for band in bands))
+        for key, bands in BANDS.items():
+            if key != "applicability" or self.applicabilities:
+                products[key] = Product(tuple(f"{part}_{band}" for part in PARTS for band in bands))
         if self.silt_limit is not None:
             system = SYSTEMS[self.silt_limit]
             products["classes"] = Product(("texture_class",), system.legend, colours=system.colours)
@@ -85,11 +79,9 @@ class TextureModel(Mappable):
         wanted, values = set(request.products), {}
         counts: Counter[str] = Counter()
         if "applicability" in wanted and self.encoding is not None:
-            x = self.encoding.apply(sites)
-            index = np.array([area.index(x, sites.xy) for area in self.applicabilities])
-            inside = index <= np.array([[area.threshold] for area in self.applicabilities])
-            values["applicability"] = np.stack([index, inside], 1).reshape(-1, len(sites))
-            counts[f"{OUTSIDE} of one fraction or more"] = int((~inside).any(axis=0).sum())
+            judged, outside = judge(self.applicabilities, self.encoding.apply(sites), sites.xy)
+            values["applicability"] = judged.swapaxes(0, 1).reshape(-1, len(sites))
+            counts[f"{OUTSIDE} of one fraction or more"] = outside
         if wanted == {"applicability"}:
             return Produced(values, counts)
         uncertain = bool(wanted & {"uncertainty", "exceedance"})

@@ -8,16 +8,15 @@ import numpy as np
 
 from .. import job
 from ..errors import InputError, listing
-from ..learners.base import Learner, Settings, Training, cross_fit
+from ..learners.base import Learner, Settings, Trained, Training, cross_fit
 from ..learners.fitting import as_columns
 from ..learners.settings import Range, format_settings
 from ..libraries import optuna
-from ..storable import storable
+from .recipe import Recipe
 
 METHODS = {"none": "None", "random": "Random search", "tpe": "Tree-structured Parzen estimator (TPE)"}
 
 
-@storable
 @dataclass(frozen=True)
 class Tuned:
     """The chosen settings, and each trial's searched settings and inner RMSE. The first trial is the defaults.
@@ -30,6 +29,12 @@ class Tuned:
     method: str
     trials: tuple[dict[str, Any], ...] = ()
     errors: tuple[float, ...] = ()
+
+
+def tune_and_train(learner: Learner, training: Training, recipe: Recipe) -> tuple[Tuned | None, Trained]:
+    """Train with the recipe's settings, and with tuned ones for the rest if it asks for that."""
+    tuned = None if recipe.tuning == "none" else tune(learner, training, recipe.settings, recipe.tuning, recipe.trials)
+    return tuned, learner.train(training, tuned.settings if tuned else recipe.settings)
 
 
 def tune(learner: Learner, training: Training, settings: Settings, method: str, trials: int) -> Tuned:

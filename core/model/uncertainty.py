@@ -113,7 +113,7 @@ class Uncertainty:
 
 def calibrate(training: Training, predicted: Floats, variance: Floats | None) -> Uncertainty:
     """Learn the errors' scale and distribution from predictions made without each row's group."""
-    groups = np.unique(training.groups, return_inverse=True)[1]
+    groups = training.group_numbers
     independent, levels = int(groups.max()) + 1, np.quantile(predicted, np.linspace(0, 1, 9))
     errors, offsets = training.y - predicted, _from_middle(predicted, levels)
     tilt = _fit_tilt(offsets, errors, independent)

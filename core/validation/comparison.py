@@ -101,7 +101,7 @@ class Comparison:
         variance = count / (count - 1) * (totals @ totals) / len(unit) ** 2
         variance *= 1 + folds / (folds - 1) if folds > 1 else 1
         # The difference of two mean squares is that of their roots times the sum of their roots.
-        margin = float(scipy.stats.t.ppf(0.975, count - 1) * np.sqrt(variance) / ((rmse + least) or 1))
+        margin = float(scipy.special.stdtrit(count - 1, 0.975) * np.sqrt(variance) / ((rmse + least) or 1))
         size = rmse - least
         return Gap(size, size - margin, size + margin, WORSE if size > margin + 1e-9 * least else NOISE)
 

@@ -1,6 +1,6 @@
 """Cross-validation. It hands a fold's training samples to `fit` and its bare sites to `predict`, so nothing leaks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -84,10 +84,10 @@ def cross_validate(
 
 @dataclass(frozen=True)
 class FoldNote:
-    """The learner's details in one fold, and the rise in squared error when each covariate is scrambled."""
+    """The learner's figures in one fold, and the rise in each output's squared error when a covariate is scrambled."""
 
     details: Mapping[str, Any]
-    importance: Mapping[str, float]
+    importance: Mapping[str, Floats]
     rows: int
     ranks: Floats
 
@@ -116,11 +116,18 @@ class Evaluation:
 
     def importance(self) -> dict[str, float]:
         """For each covariate, how much the RMSE rises when it is scrambled; empty unless it was asked for."""
-        notes: list[FoldNote] = self.held_out.notes
-        names = dict.fromkeys(name for note in notes for name in note.importance)
-        rmse, rows = self.scores["rmse"], [note.rows for note in notes]
-        rises = {name: np.average([note.importance.get(name, 0) for note in notes], weights=rows) for name in names}
-        return {name: float(np.sqrt(max(rmse**2 + rise, 0)) - rmse) for name, rise in rises.items()}
+        rises = rmse_rises(self.held_out.notes, self.scores["rmse"] ** 2)
+        return {name: rise.item() for name, rise in rises.items()}
+
+
+def rmse_rises(notes: Sequence[FoldNote], squares: Floats | float) -> dict[str, Floats]:
+    """How much each output's RMSE rises when a covariate is scrambled, given its mean squared error."""
+    rows = sum(note.rows for note in notes)
+    rises = {
+        name: sum(note.importance[name] * note.rows for note in notes if name in note.importance) / rows
+        for name in dict.fromkeys(name for note in notes for name in note.importance)
+    }
+    return {name: np.sqrt(np.maximum(squares + rise, 0)) - np.sqrt(squares) for name, rise in rises.items()}
 
 
 MOST_SCRAMBLED = 100  # covariates
@@ -142,7 +149,9 @@ def evaluate(
         return _summary(model.distribution(sites), wanted)
 
     def inspect(model: Model, training: Samples, held: Samples) -> FoldNote:
-        details = model.findings.details if model.findings else {}
+        found = model.findings.details if model.findings else {}
+        # The other details hold on to the fold's model.
+        details = {name: value for name, value in found.items() if isinstance(value, (int, float, np.ndarray))}
         if not explain:
             return FoldNote(details, {}, len(held), np.empty(0))
         ranks = model.distribution(held.sites).rank(held.target, held.censored)
@@ -158,17 +167,22 @@ def _summary(belief: Distribution, request: Request) -> dict[str, Array]:
     return values if request.threshold is None else values | {"exceedance": belief.exceedance(request.threshold)}
 
 
-def _scrambling_cost(model: Model, training: Samples, held: Samples) -> dict[str, float]:
-    """Give held-out rows the values of random training rows, one feature at a time, and see the error rise."""
+def rows_to_scramble(training: Samples, held: Samples, seed: int) -> tuple[Samples, Integers]:
+    """Held-out samples, repeated if they are few, and for each the training row whose values it will be given."""
+    random = np.random.default_rng(seed)
+    drawn = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
+    return drawn, random.integers(len(training), size=len(drawn))
+
+
+def _scrambling_cost(model: Model, training: Samples, held: Samples) -> dict[str, Floats]:
+    """The rise in squared error for each feature, spatial variables included."""
     sources = model.features.sources
     if not 0 < len(set(sources)) <= MOST_SCRAMBLED:
         return {}
-    random = np.random.default_rng(model.recipe.seed)
-    held = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
-    donors = model.training.x[random.integers(len(training), size=len(held))]
+    held, donors = rows_to_scramble(training, held, model.recipe.seed)
 
     def predict(x: Floats, xy: Floats | None) -> Floats:
         return model.transform.clip(model.transform.backward(model.estimate(x, xy)[0]))
 
     x = model.features.matrix(held.sites).astype(float)
-    return scrambling_rises(predict, x, held.sites.xy, held.target, donors, sources)
+    return scrambling_rises(predict, x, held.sites.xy, held.target, model.training.x[donors], sources)

@@ -1,7 +1,9 @@
 """A recipe fitted to a survey and validated beside its baselines: all that a mapping run learns before it maps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from ..spatial.variogram import KrigingSettings
 from .crossvalidation import Evaluation, evaluate
 from .folds import Folds
 from .metrics import METRICS
+
+Fitted = TypeVar("Fitted")
+Evaluated = TypeVar("Evaluated")
 
 MEAN, KRIGING = "Mean of the samples", "Ordinary kriging"
 
@@ -47,6 +52,21 @@ def standard_baselines(recipe: Recipe, samples: Samples) -> dict[str, Recipe]:
     return {MEAN: plain, KRIGING: replace(plain, transform=recipe.transform, kriging=KrigingSettings())}
 
 
+def fit_and_validate(
+    fit_model: Callable[[], Fitted], folds: Folds | None, validations: Mapping[str, Callable[[Folds], Evaluated]]
+) -> tuple[Fitted, dict[str, Evaluated]]:
+    """The model and, if there are folds, what each validation finds. The first is the model's own."""
+    with job.stage("Fitting the model", 0, 0.2 if folds else 1):
+        model = fit_model()
+    if folds is None:
+        return model, {}
+    title, *baselines = validations
+    with job.stage(f"Validating by {folds.description}", 0.2, 0.85):
+        evaluations = {title: validations[title](folds)}
+    with job.stage("Validating the baselines", 0.85, 1):
+        return model, evaluations | {name: validations[name](folds) for name in baselines}
+
+
 def run_study(
     title: str,
     recipe: Recipe,
@@ -57,18 +77,11 @@ def run_study(
     explain: bool,
 ) -> Study:
     """Fit, then validate. With `explain`, also find the covariates' importance and the area of applicability."""
-    with job.stage("Fitting the model", 0, 0.2 if folds else 1):
-        model = fit(recipe, samples)
-    evaluations = {}
-    if folds is not None:
-        with job.stage(f"Validating by {folds.description}", 0.2, 0.85):
-            evaluations[title] = evaluate(recipe, samples, folds, request, explain)
-        with job.stage("Validating the baselines", 0.85, 1):
-            for name, baseline in baselines.items():
-                bare = (
-                    samples.with_columns({}) if baseline.learner == "mean" and samples.sites.xy is not None else samples
-                )
-                evaluations[name] = evaluate(baseline, bare, folds, request)
+    validations = {title: partial(evaluate, recipe, samples, request=request, explain=explain)}
+    for name, baseline in baselines.items():
+        bare = samples.with_columns({}) if baseline.learner == "mean" and samples.sites.xy is not None else samples
+        validations[name] = partial(evaluate, baseline, bare, request=request)
+    model, evaluations = fit_and_validate(partial(fit, recipe, samples), folds, validations)
     if explain:
         training = model.training
         importance = evaluations[title].importance() if evaluations else {}

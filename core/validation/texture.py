@@ -5,25 +5,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .. import job
 from ..arrays import Array, Floats
 from ..data import Samples, Sites
 from ..model.composition import WHOLE, aitchison_distance
 from ..model.products import Request
 from ..model.recipe import Recipe
+from ..model.scrambling import scrambling_rises
 from ..model.texture import PARTS, TRACE, TextureModel, fit_texture, measured_parts
-from .crossvalidation import MOST_SCRAMBLED, SCRAMBLED_ROWS, HeldOut, cross_validate
+from .crossvalidation import MOST_SCRAMBLED, FoldNote, HeldOut, cross_validate, rmse_rises, rows_to_scramble
 from .folds import Folds
 from .metrics import METRICS, score
-from .study import MEAN, standard_baselines
-
-
-@dataclass(frozen=True)
-class TextureNote:
-    """One fold's (parts, rows) `TextureModel.ranks`, and each covariate's scrambling cost for each fraction."""
-
-    ranks: Floats
-    costs: dict[str, Floats]
+from .study import MEAN, fit_and_validate, standard_baselines
 
 
 @dataclass(frozen=True)
@@ -68,13 +60,8 @@ class TextureEvaluation:
 
     def importance(self) -> dict[str, Floats]:
         """For each covariate, how much each fraction's RMSE rises when it is scrambled; empty unless asked for."""
-        notes, rows = [note.costs if note else {} for note in self.held_out.notes], np.bincount(self.held_out.fold)
-        squares = ((self.observed - self.predicted) ** 2).mean(axis=1)
-        rises = {
-            name: np.average([note.get(name, np.zeros(len(PARTS))) for note in notes], axis=0, weights=rows)
-            for name in dict.fromkeys(name for note in notes for name in note)
-        }
-        return {name: np.sqrt(np.maximum(squares + rise, 0)) - np.sqrt(squares) for name, rise in rises.items()}
+        notes = [note for note in self.held_out.notes if note]
+        return rmse_rises(notes, ((self.observed - self.predicted) ** 2).mean(axis=1))
 
     def columns(self) -> dict[str, Array]:
         """The fields of the held-out rows."""
@@ -111,8 +98,8 @@ def evaluate_texture(
     """Cross-validate the whole texture model. With `explain`, also find what `importance` and `ranks` need."""
     wanted = replace(request, products=("prediction", "uncertainty"))
 
-    def inspect(model: TextureModel, training: Samples, held: Samples) -> TextureNote:
-        return TextureNote(model.ranks(held), _scrambling_cost(model, training, held))
+    def inspect(model: TextureModel, training: Samples, held: Samples) -> FoldNote:
+        return FoldNote({}, _scrambling_cost(model, training, held), len(held), model.ranks(held))
 
     held_out = cross_validate(
         partial(fit_texture, recipe, composition, None),
@@ -129,19 +116,16 @@ def _scrambling_cost(model: TextureModel, training: Samples, held: Samples) -> d
     recipe, names = model.models[0].recipe, model.covariates
     if recipe.learner == "mean" or not 1 < len(names) <= MOST_SCRAMBLED:
         return {}
-    random = np.random.default_rng(recipe.seed)
-    held = held.take(np.resize(random.permutation(len(held)), min(SCRAMBLED_ROWS, 10 * len(held))))
-    donors = training.sites.take(random.integers(len(training), size=len(held)))
-    columns = {
-        name: np.concatenate(
-            [(donors if name == scrambled else held.sites).columns[name] for scrambled in (None, *names)]
-        )
-        for name in names
-    }
-    xy = None if held.sites.xy is None else np.tile(held.sites.xy, (len(names) + 1, 1))
-    predicted = model.produce(Sites(xy, columns), Request()).values["prediction"].reshape(len(PARTS), -1, len(held))
-    errors = ((predicted - held.target.T[:, None]) ** 2).mean(axis=2).T
-    return dict(zip(names, errors[1:] - errors[0], strict=True))
+    held, donors = rows_to_scramble(training, held, recipe.seed)
+    pooled = {name: np.append(held.sites.columns[name], training.sites.columns[name][donors]) for name in names}
+
+    # Each fraction has an encoding of its own, so what is scrambled is the row that a covariate is read from.
+    def predict(rows: Array, xy: Floats | None) -> Floats:
+        sites = Sites(xy, {name: pooled[name][own] for name, own in zip(names, rows.T, strict=True)})
+        return model.produce(sites, Request()).values["prediction"].T
+
+    rows: Array = np.tile(np.arange(len(held))[:, None], len(names))
+    return scrambling_rises(predict, rows, held.sites.xy, held.target, rows + len(held), names)
 
 
 def run_texture_study(
@@ -156,19 +140,14 @@ def run_texture_study(
     explain: bool = False,
 ) -> TextureStudy:
     """Fit, then validate; with `compare`, beside the mean and ordinary kriging. `explain` adds applicability."""
-    with job.stage("Fitting the model", 0, 0.2 if folds else 1):
-        model = fit_texture(recipe, composition, silt_limit, samples)
-    evaluations = {}
-    if folds is not None:
-        with job.stage(f"Validating by {folds.description}", 0.2, 0.85):
-            evaluations[title] = evaluate_texture(recipe, composition, samples, folds, request, explain)
-        with job.stage("Validating the baselines", 0.85, 1):
-            bare = samples if samples.sites.xy is None else samples.with_columns({})
-            for name, baseline in standard_baselines(recipe, samples).items() if compare else ():
-                # In log-ratios even a mean would vary over the map, with the spread that its back-transform takes in.
-                evaluations[name] = evaluate_texture(
-                    baseline, "closure" if name == MEAN else composition, bare, folds, request
-                )
+    bare = samples if samples.sites.xy is None else samples.with_columns({})
+    validations = {title: partial(evaluate_texture, recipe, composition, samples, request=request, explain=explain)}
+    for name, baseline in standard_baselines(recipe, samples).items() if compare else ():
+        # In log-ratios even a mean would vary over the map, with the spread that its back-transform takes in.
+        own = "closure" if name == MEAN else composition
+        validations[name] = partial(evaluate_texture, baseline, own, bare, request=request)
+    fit_model = partial(fit_texture, recipe, composition, silt_limit, samples)
+    model, evaluations = fit_and_validate(fit_model, folds, validations)
     if explain:
         importance = evaluations[title].importance() if evaluations else {}
         numbers = np.full(len(samples), -1) if folds is None else folds.number
