@@ -1,6 +1,7 @@
 """GWR, its families and multiscale GWR, against GWR4 and the mgwr package."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,11 @@ from soilmap.core.spatial import windows
 from soilmap.core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from soilmap.core.spatial.gwr_statistics import estimates_at, gwr_statistics, multiscale_statistics
 from soilmap.core.spatial.multiscale import fit_multiscale
+
+
+def special(predictor, x, xy):
+    predictor.estimate(x, xy, False, counts := Counter())
+    return counts
 
 
 def drifting(count=150, columns=2, seed=0):
@@ -129,8 +135,8 @@ def test_a_fixed_window_widens_where_it_is_empty(kernel):
     predictor = train_gwr(training(x, y, xy), {"kernel": kernel, "adaptive": False, "bandwidth": 3000}).predictor
     sites = np.vstack([xy.mean(axis=0), xy[:3] + 100_000])
     assert np.abs(predictor.predict(x[:4], sites) - y.mean()).max() < 3 * np.ptp(y)
-    assert predictor.count_special(x[:4], sites)[WIDENED] == 3
-    assert predictor.count_special(x[:1] + 100, sites[:1])[EXTRAPOLATED] == 1
+    assert special(predictor, x[:4], sites)[WIDENED] == 3
+    assert special(predictor, x[:1] + 100, sites[:1])[EXTRAPOLATED] == 1
 
 
 @pytest.mark.parametrize("train", [train_gwr, train_multiscale])
@@ -141,8 +147,8 @@ def test_local_slopes_cannot_run_away_but_a_global_one_is_followed(train):
     predictor = train(training(x, y, xy), {}).predictor
     new_x, sites = np.array([[0, 12.0], [12, 0], [1, 1]]), np.array([[950, 500], [500, 500], [950, 500.0]])
     assert predictor.predict(new_x, sites) == pytest.approx([y.max() + np.ptp(y) / 4, 24, 3.8], rel=0.1)
-    counts = predictor.count_special(new_x, sites)
-    assert counts == predictor.count_special(new_x.copy(), sites) == {EXTRAPOLATED: 2, HELD: 1}
+    counts = special(predictor, new_x, sites)
+    assert counts == {EXTRAPOLATED: 2, HELD: 1}
 
 
 def test_a_class_missing_from_a_window_takes_its_global_effect():
@@ -155,7 +161,7 @@ def test_a_class_missing_from_a_window_takes_its_global_effect():
     assert trained.details["terms"] == ("intercept", "c0", "c1", "c2")
     assert found.estimates.extra["regularised"][west].all() and not found.significant[west, 3].any()
     np.testing.assert_allclose(found.estimates.coefficients[west, 3], found.overall.estimates.coefficients[0, 3], 1e-6)
-    assert trained.predictor.count_special(columns, xy)[REGULARISED] >= west.sum()
+    assert special(trained.predictor, columns, xy)[REGULARISED] >= west.sum()
 
 
 @pytest.mark.parametrize("adaptive", [True, False])

@@ -1,8 +1,6 @@
 """GWR and multiscale GWR as learners. Their settings are the fields of `GwrSettings`."""
 
-import threading
-import weakref
-from collections.abc import Mapping
+from collections import Counter
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -11,7 +9,7 @@ from .. import job
 from ..arrays import Flags, Floats
 from ..data import located
 from ..errors import InputError, listing
-from ..spatial.gwr import Gwr, LocalPrediction
+from ..spatial.gwr import Gwr
 from ..spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from ..spatial.multiscale import Multiscale, fit_multiscale
 from ..storable import storable
@@ -23,8 +21,8 @@ EXTRAPOLATED = "were predicted beyond the range of the samples: GWR extrapolates
 HELD = "would have run far beyond the range of the samples, and were held back"
 OVERSHOOT = 0.25  # of the target's range
 
-# A map asks for a square's predictions and then for its special cases, which the same fits have already found.
-_latest = threading.local()
+# The GWR that holds the samples, the means, their variances if any, and the sites that needed a special rule.
+_Local = tuple[Gwr, Floats, Floats | None, dict[str, Flags]]
 
 
 class _HeldPredictor(Predictor):
@@ -33,19 +31,26 @@ class _HeldPredictor(Predictor):
     So a prediction may pass the samples' range, or the global regression where that goes further, by `OVERSHOOT` only.
     """
 
-    def count_special(self, x: Floats, xy: Floats | None) -> dict[str, int]:
-        """The sites whose window was widened, whose fit was regularised, or whose prediction is out of range."""
-        latest = vars(_latest).get("call")
-        if latest is None or latest[0] != id(self) or latest[1]() is not x:
-            self.predict(x, xy)
-        return vars(_latest).pop("call")[2]
+    def predict(self, x: Floats, xy: Floats | None) -> Floats:
+        """(n,) predictions."""
+        return self.estimate(x, xy, False, Counter())[0]
 
-    def _held(self, samples: Gwr, x: Floats, mean: Floats, flags: Mapping[str, Flags]) -> Floats:
+    def predict_with_variance(self, x: Floats, xy: Floats | None) -> tuple[Floats, Floats | None]:
+        """Predictions and, from GWR, the variance of a new sample in units of the residual variance."""
+        return self.estimate(x, xy, True, Counter())
+
+    def estimate(
+        self, x: Floats, xy: Floats | None, variance: bool, counts: Counter[str]
+    ) -> tuple[Floats, Floats | None]:
+        """Also counts the sites whose window was widened, fit regularised, or prediction out of range."""
+        samples, mean, own, flags = self._local(x, located(xy), variance)
         held = within_reach(samples, x, mean)
-        flags = {**flags, EXTRAPOLATED: (mean < samples.y.min()) | (mean > samples.y.max()), HELD: held != mean}
-        counts = {phrase: int(sites.sum()) for phrase, sites in flags.items() if sites.any()}
-        _latest.call = id(self), weakref.ref(x), counts
-        return held
+        flags |= {EXTRAPOLATED: (mean < samples.y.min()) | (mean > samples.y.max()), HELD: held != mean}
+        counts.update({phrase: int(sites.sum()) for phrase, sites in flags.items() if sites.any()})
+        return held, own
+
+    def _local(self, x: Floats, xy: Floats, variance: bool) -> _Local:
+        raise NotImplementedError
 
 
 def within_reach(samples: Gwr, x: Floats, mean: Floats) -> Floats:
@@ -65,17 +70,10 @@ class GwrPredictor(_HeldPredictor):
 
     model: Gwr
 
-    def predict(self, x: Floats, xy: Floats | None) -> Floats:
-        """(n,) predictions."""
-        return self._mean(x, self.model.predict(x, located(xy)))
-
-    def predict_with_variance(self, x: Floats, xy: Floats | None) -> tuple[Floats, Floats | None]:
-        """Predictions, and the variance of a new sample in units of the residual variance."""
-        local = self.model.predict_with_variance(x, located(xy))
-        return self._mean(x, local), local.variance
-
-    def _mean(self, x: Floats, local: LocalPrediction) -> Floats:
-        return self._held(self.model, x, local.mean, {WIDENED: local.widened, REGULARISED: local.regularised})
+    def _local(self, x: Floats, xy: Floats, variance: bool) -> _Local:
+        local = self.model.predict(x, xy, variance)
+        flags = {WIDENED: local.widened, REGULARISED: local.regularised}
+        return self.model, local.mean, local.variance if variance else None, flags
 
 
 @storable
@@ -86,9 +84,8 @@ class MultiscalePredictor(_HeldPredictor):
     model: Multiscale
     start: Gwr
 
-    def predict(self, x: Floats, xy: Floats | None) -> Floats:
-        """(n,) predictions."""
-        return self._held(self.start, x, self.model.predict(x, located(xy)), {})
+    def _local(self, x: Floats, xy: Floats, variance: bool) -> _Local:
+        return self.start, self.model.predict(x, xy), None, {}
 
 
 def _read(settings: Settings) -> GwrSettings:

@@ -137,13 +137,9 @@ class Gwr:
         """What the global regression predicts."""
         return FAMILIES[self.family].mean(self.design.matrix(x) @ self.overall)
 
-    def predict(self, x: Floats, xy: Floats) -> "LocalPrediction":
-        """The mean at new sites."""
-        return self._predict(self.design.matrix(x), xy, None, False)
-
-    def predict_with_variance(self, x: Floats, xy: Floats) -> "LocalPrediction":
-        """The mean at new sites, and the variance of a new sample about it."""
-        return self._predict(self.design.matrix(x), xy, None, True)
+    def predict(self, x: Floats, xy: Floats, variance: bool = False) -> "LocalPrediction":
+        """The mean at new sites. With `variance`, that of a new sample about it includes the local fit's error."""
+        return self._predict(self.design.matrix(x), xy, None, variance)
 
     def held_out(self, groups: Integers, variance: bool = False) -> "LocalPrediction":
         """Each sample predicted by a local fit without its group."""
