@@ -76,9 +76,9 @@ class Kriging:
 
     def predict(self, xy: Floats, drift: Floats | None = None, variance: bool = True) -> tuple[Floats, Floats | None]:
         """The mean and, if wanted, the variance of a new observation, which includes the trend's error."""
-        design = np.ones((len(xy), len(self.coefficients)))
+        design = np.ones((len(xy), len(self.coefficients)), order="F")
         if drift is not None and self.basis.size:
-            design[:, 1:] = (drift - self.centre) @ self.basis
+            design[:, 1:] = (self.basis.T @ (drift - self.centre).T).T
         return self._predict(xy, design, variance)
 
     def _predict(self, xy: Floats, design: Floats, variance: bool) -> tuple[Floats, Floats | None]:
@@ -92,8 +92,9 @@ class Kriging:
         if not variance:
             return mean, None
         weighted[sites, :-1], unexplained[sites] = self.design[samples], 0
-        gap = design - weighted[:, :-1]
-        return mean, self.variogram.sill * (np.maximum(unexplained, 0) + ((gap @ self.covariance) * gap).sum(axis=1))
+        gap = (design - weighted[:, :-1]).T
+        of_trend = np.einsum("ts,ts->s", np.dot(self.covariance, gap), gap)
+        return mean, self.variogram.sill * (np.maximum(unexplained, 0) + of_trend)
 
     @cached_property
     def _places(self) -> tuple[Array, Integers]:
@@ -102,9 +103,11 @@ class Kriging:
 
     def _coincident(self, xy: Floats) -> tuple[Integers, Integers]:
         places, samples = self._places
-        wanted = xy[:, 0] + 1j * xy[:, 1]
+        if self.of_residuals:
+            return samples[:0], samples[:0]
+        wanted = np.ascontiguousarray(xy, float).view(complex).ravel()
         found = np.minimum(np.searchsorted(places, wanted), len(places) - 1)
-        sites = np.flatnonzero((places[found] == wanted) & (not self.of_residuals))
+        sites = np.flatnonzero(places[found] == wanted)
         return sites, samples[found[sites]]
 
     def held_out(self, groups: Integers) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from .. import job
 from ..arrays import Floats, Integers
 from ..errors import InputError
 from ..libraries import scipy
-from .far_field import TERMS, FarField
+from .far_field import TERMS, FarField, fill_terms
 from .left_out import errors_without_groups
 from .variogram import Variogram
 
@@ -70,10 +70,10 @@ class GlobalSolver:
     def _norm(self) -> "_Norm":
         return _Norm(self.whitening)
 
-    def _correlations(self, sites: Floats, points: Floats) -> Floats:
-        """(points, sites). With x^2 + y^2 and 1 as further coordinates, one product gives all squared distances."""
+    def _correlations(self, sites: Floats, points: Floats, out: Floats | None = None) -> Floats:
+        """(points, n) for (2, n) sites. With x^2 + y^2 and 1 as further coordinates, one product gives all squares."""
         left = np.column_stack([-2 * points, np.ones(len(points)), (points**2).sum(axis=1)])
-        squared = left @ np.vstack([sites.T, sites[:, 0] ** 2 + sites[:, 1] ** 2, np.ones(len(sites))])
+        squared = np.matmul(left, np.vstack([sites, sites[0] ** 2 + sites[1] ** 2, np.ones(sites.shape[1])]), out=out)
         return self.variogram.correlation(np.sqrt(np.abs(squared, out=squared), out=squared))
 
     def solve(self, sites: Floats, variance: bool) -> tuple[Floats, Floats]:
@@ -81,43 +81,51 @@ class GlobalSolver:
 
         Without `variance`, only the last column is filled.
         """
-        share, wanted = self.variogram.structured_share, slice(None) if variance else slice(-1, None)
-        weighted, unexplained = np.zeros((len(sites), self.dual.shape[1])), np.ones(len(sites))
-        for rows, field in self._patches(sites, np.arange(len(sites))):
-            points, dual, norm = self.points, self.dual[:, wanted] * share, None
-            if field is None:
-                norm = self._norm if variance else None
-            else:
-                points, dual = points[field.near], np.vstack([dual[field.near], field.coefficients.T @ dual])
-                if variance:
-                    white = np.hstack([self.whitening[:, field.near], self.whitening @ field.coefficients])
-                    norm = _Norm(np.flip(np.linalg.qr(white[:, ::-1], mode="r")))  # flipped, R is lower triangular
-            for block in job.blocks(len(rows), max(BLOCK_ELEMENTS // len(dual), 128)):
-                job.checkpoint()
-                chosen = sites[rows[block]]
-                terms = self._correlations(chosen, points)
-                if field is not None:
-                    terms, exact = np.empty((len(dual), len(chosen))), terms
-                    terms[: len(points)] = exact
-                    field.terms(chosen, terms[len(points) :])
-                weighted[rows[block], wanted] = (dual.T @ terms).T
-                if norm is not None:
-                    unexplained[rows[block]] = norm.unexplained(terms, share)
-        return weighted, unexplained
+        wanted = slice(None) if variance else slice(-1, None)
+        weighted, unexplained = np.zeros((self.dual.shape[1], len(sites))), np.ones(len(sites))
+        for rows, chosen, field in self._patches(np.arange(len(sites)), np.ascontiguousarray(sites.T)):
+            sums, unexplained[rows] = self._solve_patch(chosen, field, self.dual[:, wanted], variance)
+            for column, values in zip(weighted[wanted], sums, strict=True):
+                column[rows] = values
+        return weighted.T, unexplained
 
-    def _patches(self, sites: Floats, rows: Integers) -> Iterator[tuple[Integers, FarField | None]]:
-        """Halve the sites until a far field pays, or until they are too few to be worth one."""
-        count, chosen = len(self.points), sites[rows]
-        if len(rows) < FEWEST_IN_PATCH or count < 2 * TERMS:
-            yield rows, None
-            return
-        field = FarField.over(chosen, self.points, lambda at: self._correlations(at, self.points).T, self.tolerance)
-        if field.near.sum() > TERMS + count // 20 and len(rows) >= 2 * FEWEST_IN_PATCH:
-            order = rows[np.argsort(chosen[:, np.argmax(field.half)], kind="stable")]
-            for half in np.array_split(order, 2):
-                yield from self._patches(sites, half)
+    def _solve_patch(
+        self, sites: Floats, field: FarField | None, dual: Floats, variance: bool
+    ) -> tuple[Floats, Floats]:
+        share, points, count = self.variogram.structured_share, self.points, sites.shape[1]
+        dual, norm, polynomials = dual * share, None, None
+        if field is None:
+            norm = self._norm if variance else None
         else:
-            yield rows, field if field.near.sum() + TERMS < 0.7 * count else None
+            points, dual = points[field.near], np.vstack([dual[field.near], field.coefficients.T @ dual])
+            polynomials = field.polynomials(sites)
+            if variance:
+                white = np.hstack([self.whitening[:, field.near], self.whitening @ field.coefficients])
+                norm = _Norm(np.flip(np.linalg.qr(white[:, ::-1], mode="r")))  # flipped, R is lower triangular
+        sums, unexplained = np.empty((dual.shape[1], count)), np.ones(count)
+        for block in job.blocks(count, max(BLOCK_ELEMENTS // len(dual), 128)):
+            job.checkpoint()
+            terms = np.empty((len(dual), block.stop - block.start))
+            terms[: len(points)] = self._correlations(sites[:, block], points, terms[: len(points)])
+            if polynomials is not None:
+                fill_terms(polynomials[..., block], terms[len(points) :])
+            sums[:, block] = dual.T @ terms
+            if norm is not None:
+                unexplained[block] = norm.unexplained(terms, share)
+        return sums, unexplained
+
+    def _patches(self, rows: Integers, sites: Floats) -> Iterator[tuple[Integers, Floats, FarField | None]]:
+        """Halve the (2, n) sites until a far field pays, or until they are too few to be worth one."""
+        count = len(self.points)
+        if len(rows) < FEWEST_IN_PATCH or count < 2 * TERMS:
+            yield rows, sites, None
+            return
+        field = FarField.over(sites, self.points, lambda at: self._correlations(at, self.points), self.tolerance)
+        if field.near.sum() > TERMS + count // 20 and len(rows) >= 2 * FEWEST_IN_PATCH:
+            for half in np.array_split(np.argsort(sites[np.argmax(field.half)], kind="stable"), 2):
+                yield from self._patches(rows[half], sites.take(half, axis=1))
+        else:
+            yield rows, sites, field if field.near.sum() + TERMS < 0.7 * count else None
 
     def leave_groups_out(self, groups: Integers, trend_covariance: Floats) -> tuple[Floats, Floats]:
         """Each sample's error and relative variance without its group, from one inverse (Dubrule 1983)."""
