@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from soilmap.benchmarks.studies import accuracy
@@ -11,8 +12,9 @@ from soilmap.core.data import Samples, Sites
 from soilmap.core.learners import process
 from soilmap.core.learners.base import Training
 from soilmap.core.learners.ensemble import DESIGNS, stacking_weights, train_ensemble
-from soilmap.core.learners.process_covariance import BOTH, LEAST_NOISE, PLACE, Posterior
-from soilmap.core.learners.process_inputs import InputScaling, Warp
+from soilmap.core.learners.process_covariance import BOTH, LEAST_NOISE, PLACE, Posterior, Term
+from soilmap.core.learners.process_inputs import Inputs, InputScaling, Warp
+from soilmap.core.learners.process_terms import summed_terms
 from soilmap.core.model.fit import fit
 from soilmap.core.model.recipe import AUTOMATIC
 from soilmap.core.model.storage import SavedModel, load_model, save_model
@@ -183,3 +185,19 @@ def test_algorithm(run, meuse, read_raster, tmp_path, covariates):
     assert 0.2 < np.nanmean(read_raster(outputs["OUTPUT_APPLICABILITY"])["applicable"]) < 1
     for heading in ("What was chosen", "Do the intervals hold", "The risk of exceeding 500", "Where the model applies"):
         assert heading in report.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("sites", "samples"), [(1, 1), (64, 7), (700, 1100)])
+def test_summed_terms_are_the_matern_covariances_from_near_to_far(sites, samples):
+    random = np.random.default_rng(sites)
+
+    def inputs(count):
+        ranks = random.normal(size=(count, 3))
+        return Inputs(500 + random.normal(size=(count, 2)) ** 3, ranks, ranks, np.ones(3, bool))
+
+    here, there = inputs(sites), inputs(samples)
+    terms = Term(0.7, False, 4 * np.eye(2), None), Term(1.3, True, np.eye(2), np.array([0.1, 1, 2]))
+    rough, smooth = (cdist(term.features(there), term.features(here)) for term in terms)
+    found = np.hstack([total.copy() for _, total in summed_terms(terms, here, there)])
+    expected = 0.7 * np.exp(-rough) + 1.3 * (1 + smooth) * np.exp(-smooth)
+    np.testing.assert_allclose(found, expected, rtol=3e-5, atol=1e-20)

@@ -1,5 +1,6 @@
 """What every learner takes and gives."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -69,9 +70,11 @@ class Predictor:
         """Predictions, and the learner's own measure of their variance if it has one. Calibration rescales it."""
         return self.predict(x, xy), None
 
-    def count_special(self, x: Floats, xy: Floats | None) -> dict[str, int]:
-        """How many of these sites needed a special rule, keyed by a phrase that follows '12 cells ...'."""
-        return {}
+    def estimate(
+        self, x: Floats, xy: Floats | None, variance: bool, counts: Counter[str]
+    ) -> tuple[Floats, Floats | None]:
+        """Predictions, with variances if wanted. Sites that needed a special rule are added to `counts`."""
+        return self.predict_with_variance(x, xy) if variance else (self.predict(x, xy), None)
 
 
 @dataclass(frozen=True)

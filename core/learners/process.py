@@ -13,6 +13,7 @@ from ..storable import require, storable
 from .base import Training
 from .process_covariance import LEAST_NOISE, Covariance, Form, Posterior, inverse_root
 from .process_inputs import Inputs, Warp
+from .process_terms import summed_terms
 
 MOST_IN_PATCH = 1200
 # Each half of a split keeps this share of the samples, and the halves are blended over the middle `BLEND` of them.
@@ -20,7 +21,6 @@ HALF, BLEND = 0.6, 0.1
 # Beyond this many samples the likelihood is that of `BLOCKS` blocks: one spread over the survey, the others compact.
 MOST_IN_LIKELIHOOD = 600
 BLOCKS, BLOCK_SIZE = 5, 400
-PAIRS_AT_ONCE = 100_000
 ROOTS_KEPT = 24
 
 
@@ -101,37 +101,24 @@ class Process:
                 variance[rows] += shares * self._variance(sites.take(rows), index)
         return variance
 
-    def _correlations(self, sites: Inputs, samples: Inputs) -> Iterator[tuple[slice, list[Floats]]]:
-        """Each term's float32 correlations with the samples, for blocks of sites that stay in the cache."""
-        factors = []
-        for term in self.covariance.terms:
-            # With these two extra columns, one product gives the squared distances; the last adds a guard for rounding.
-            left, right = term.features(sites), term.features(samples)
-            left, right = left - right.mean(axis=0), right - right.mean(axis=0)
-            left_squares, right_squares = ((side**2).sum(axis=1) * (1 + 1e-13) + 1e-30 for side in (left, right))
-            left = np.column_stack([left, left_squares, np.ones(len(left))])
-            factors.append((term, left, np.vstack([-2 * right.T, np.ones(len(right)), right_squares])))
-        for block in job.blocks(len(sites), PAIRS_AT_ONCE // len(samples)):
-            job.checkpoint()
-            yield block, [term.correlation(np.sqrt(left[block] @ right, dtype="f4")) for term, left, right in factors]
-
     def _mean(self, sites: Inputs, samples: Inputs, weights: Floats) -> Floats:
         mean = weights.sum() + sites.linear @ (self.covariance.linear * (weights @ samples.linear))
-        scaled = [np.float32(term.variance) * weights.astype(np.float32) for term in self.covariance.terms]
-        for block, correlations in self._correlations(sites, samples):
-            mean[block] += sum(correlation @ each for correlation, each in zip(correlations, scaled, strict=True))
+        single = weights.astype(np.float32)
+        for block, curved in summed_terms(self.covariance.terms, sites, samples):
+            mean[block] += single @ curved
         return mean
 
     def _between(self, sites: Inputs, samples: Inputs) -> Iterator[tuple[slice, Floats]]:
-        """The covariances with the samples, for blocks of sites."""
-        lines = np.column_stack([sites.linear, np.ones(len(sites))]).astype(np.float32)
-        slopes = np.vstack([(self.covariance.linear * samples.linear).T, np.ones(len(samples))]).astype(np.float32)
-        for block, correlations in self._correlations(sites, samples):
-            between = lines[block] @ slopes
-            for term, correlation in zip(self.covariance.terms, correlations, strict=True):
-                correlation *= np.float32(term.variance)
-                between += correlation
-            yield block, between
+        """The (sites, samples) covariances, for blocks of sites."""
+        lines = np.vstack([sites.linear.T, np.ones(len(sites))]).astype(np.float32)
+        slopes = np.column_stack([self.covariance.linear * samples.linear, np.ones(len(samples))]).astype(np.float32)
+        for block, curved in summed_terms(self.covariance.terms, sites, samples):
+            curved += slopes @ lines[:, block]
+            yield block, curved.T
+
+    @property
+    def _nugget(self) -> float:
+        return self.covariance.noise + self.covariance.group_effect + LEAST_NOISE
 
     @cached_property
     def _roots(self) -> dict[int, Floats]:
@@ -155,7 +142,7 @@ class Process:
             for columns in job.blocks(len(root), 256):
                 whitened = between[:, : columns.stop] @ root[: columns.stop, columns]
                 variance[block] -= np.einsum("ij,ij->i", whitened, whitened)
-        return np.maximum(variance, 0) + covariance.noise + covariance.group_effect + LEAST_NOISE
+        return np.maximum(variance, 0) + self._nugget
 
     def variance_of_sum(self, sites: Inputs, weights: Floats) -> float:
         """The variance of a weighted sum of new measurements' scores, at up to a few thousand sites."""
@@ -166,7 +153,8 @@ class Process:
                 own, part = sites.take(rows), shares * weights[rows]
                 blocks = self._between(own, self.samples.take(patch.rows))
                 explained = sum(part[block] @ between for block, between in blocks) @ self._root(index)
-                prior = part @ self.covariance.among(own, rows)[0] @ part
+                shared = sum(part[block] @ (between @ part) for block, between in self._between(own, own))
+                prior = shared + self._nugget * part @ part
                 deviations.append(np.sqrt(max(float(prior - explained @ explained), 0)))
                 parts.append(np.bincount(rows, part, len(sites)) / (np.linalg.norm(part) or 1))
         # Two patches err alike as far as they speak for the same sites.

@@ -6,6 +6,7 @@ rows of one array do not overlap. LLVM splits the vectors to suit whatever proce
 Vectors of uint16 have `&`, `|`, `^`, `<<` and `>>`. Those of float32 have `+`, `-`, `*`, and `>`, which gives 1 or 0.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import cache, partial
@@ -17,6 +18,8 @@ from ..arrays import Array
 from ..libraries import numba
 
 LANES = 64
+# exp(-60) is nothing beside 1, and leaves room for a product to stay clear of the slow subnormal numbers.
+FURTHEST_DECAY = 60.0
 
 
 def empty_rows(count: int, dtype: type) -> Array:
@@ -45,6 +48,10 @@ store: Any = _Operation("store")
 """`store(rows, row, value)`: write such a row."""
 filled: Any = _Operation("filled")
 """`filled(number)`: the same number in every lane, as uint16 if it is whole and else as float32."""
+root: Any = _Operation("root")
+"""`root(reals)`: their square roots."""
+decay: Any = _Operation("decay")
+"""`decay(reals)`: exp(-x) for x of 0 or more, to within 2e-7."""
 
 
 @cache
@@ -100,5 +107,28 @@ def _operations() -> dict[str, Any]:
     define(reals, operator.sub, partial(build.fsub, flags=["contract"]))
     define(reals, operator.mul, partial(build.fmul, flags=["contract"]))
     define(reals, operator.gt, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), forms[reals]))
-    typers = {"load": type_load, "store": type_store, "filled": type_filled}
+    typers: dict[str, Any] = {"load": type_load, "store": type_store, "filled": type_filled}
+    typers |= {"root": lambda _, x: (reals(reals), _emit_root), "decay": lambda _, x: (reals(reals), _emit_decay)}
     return {name: extending.intrinsic(typer) for name, typer in typers.items()}
+
+
+def _emit_root(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    cgutils, form = numba.core.cgutils, arguments[0].type
+    kind = cgutils.ir.FunctionType(form, [form])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), arguments)
+
+
+def _emit_decay(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """2^-n exp(r) for the nearest whole n: Taylor's series in r, with n taken off the bits of its exponent."""
+    ir, (x,) = numba.core.cgutils.ir, arguments
+    reals, wholes = x.type, ir.VectorType(ir.IntType(32), LANES)
+
+    def times_plus(a: Any, b: Any, c: Any) -> Any:
+        return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+    x = builder.select(builder.fcmp_ordered("<", x, reals(FURTHEST_DECAY)), x, reals(FURTHEST_DECAY))
+    n = builder.fptosi(times_plus(x, reals(1 / math.log(2)), reals(0.5)), wholes)
+    r, series = times_plus(builder.sitofp(n, reals), reals(math.log(2)), builder.fsub(reals(-0.0), x)), reals(1 / 720)
+    for power in range(5, -1, -1):
+        series = times_plus(series, r, reals(1 / math.factorial(power)))
+    return builder.bitcast(builder.sub(builder.bitcast(series, wholes), builder.shl(n, wholes(23))), reals)

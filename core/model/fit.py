@@ -72,14 +72,14 @@ class Model(Mappable):
     def _target_spread(self) -> float:
         return float(self.training.y.std())
 
-    def estimate(self, x: Floats, xy: Floats | None, variance: bool = False) -> tuple[Floats, Floats | None]:
+    def estimate(
+        self, x: Floats, xy: Floats | None, variance: bool = False, counts: Counter[str] | None = None
+    ) -> tuple[Floats, Floats | None]:
         """The prediction on the model's scale from `features.matrix`, and if wanted its uncalibrated variance."""
         mean: Floats | float = 0.0
         own = None
         if self.predictor is not None:
-            mean, own = (
-                self.predictor.predict_with_variance(x, xy) if variance else (self.predictor.predict(x, xy), None)
-            )
+            mean, own = self.predictor.estimate(x, xy, variance, Counter() if counts is None else counts)
         if self.kriging is None:
             return np.asarray(mean), own
         kriged, kriging_variance = self.kriging.predict(located(xy), x, variance)
@@ -90,10 +90,8 @@ class Model(Mappable):
         return self._distribution(self.features.matrix(sites, counts), sites.xy, spread, counts)
 
     def _distribution(self, x: Floats, xy: Floats | None, spread: bool, counts: Counter[str] | None) -> Distribution:
-        if counts is not None and self.predictor is not None:
-            counts.update(self.predictor.count_special(x, xy))
         spread = spread or self.transform.kind != "none"  # the mean of a back-transform depends on it
-        centre, variance = self.estimate(x, xy, spread)
+        centre, variance = self.estimate(x, xy, spread, counts)
         centre = np.asarray(centre, float)
         scale = self.uncertainty.spread(centre, variance, xy) if spread else np.full(len(centre), np.nan)
         own_sd = np.sqrt(variance) if variance is not None and self.predictor is None else None
