@@ -53,6 +53,8 @@ def read_table(run: Any, name: str, fields: Iterable[str] | None = None) -> Tabl
     centre. A CSV, TSV, XLSX or ODS file without geometry is read by the laboratory reader, not by QGIS.
     """
     wanted = None if fields is None else [field for field in fields if field]
+    if any("," in field for field in wanted or ()):  # on the command line, 'a,b' arrives as one name
+        wanted = None
     if file := _plain_file(run, name):
         read = _READ.setdefault(run, {})
         if file not in read:

@@ -86,8 +86,7 @@ def write_table(
     in_bulk = is_new_geopackage and polygons is None and (source is None or table.origin.stored is not None)
     failure = f"Cannot write '{final or asked}'"
     try:
-        options = {"layerOptions": ["SPATIAL_INDEX=NO"]} if in_bulk else {}
-        sink, made = run.algorithm.parameterAsSink({name: target}, name, run.context, schema, kind, crs, **options)
+        sink, made = run.algorithm.parameterAsSink({name: target}, name, run.context, schema, kind, crs)
     except QgsProcessingException as error:
         raise InputError(f"{failure}: {error}") from error
 
@@ -176,10 +175,10 @@ def _fill(path: Path, table: Table, names: list[str], columns: list[Array], keep
         source, stored = table.origin
         copied = geopackage.Copied(stored, np.asarray(table.row_ids), source.fields().names(), keeps_geometry)
     try:
-        added = geopackage.fill(path, names, columns, table.xy, copied)
+        is_complete = geopackage.fill(path, names, columns, table.xy, copied)
     except (sqlite3.Error, InputError) as error:
         return str(error)
-    if added != len(table):
+    if not is_complete:
         raise _edited(table)
     return ""
 

@@ -12,6 +12,7 @@ from qgis.core import (
     QgsFeature,
     QgsFeatureRequest,
     QgsGeometry,
+    QgsPointXY,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
@@ -129,8 +130,10 @@ def contents(path):
         found["objects"] = sorted(database.execute("SELECT type, name FROM sqlite_master"))
         if layer.GetGeometryColumn():
             found["extent"] = np.round(layer.GetExtent(), 6).tolist()
-            found["index"] = database.execute(f'SELECT * FROM "rtree_{layer.GetName()}_geom" ORDER BY 1').fetchall()
-            placed = f'"{layer.GetName()}" JOIN "rtree_{layer.GetName()}_geom" ON fid = id'
+            index = f"rtree_{layer.GetName()}_geom"
+            assert database.execute("SELECT rtreecheck(?)", [index]).fetchone() == ("ok",)
+            found["index"] = database.execute(f'SELECT id FROM "{index}" ORDER BY 1').fetchall()
+            placed = f'"{layer.GetName()}" JOIN "{index}" ON fid = id'
             found["headers"] = database.execute(f"SELECT DISTINCT substr(geom, 1, 8) FROM {placed}").fetchall()
     return found
 
@@ -194,13 +197,26 @@ def test_a_table_with_no_layer_behind_it(copy, tmp_path, shape):
     assert_same_files(tmp_path)
 
 
-def test_the_spatial_index_follows_later_edits(copy, tmp_path):
-    copy(survey(tmp_path / "in.gpkg"), tmp_path / "out.gpkg")
-    layer = QgsVectorLayer(str(tmp_path / "out.gpkg"))
-    feature = QgsFeature(layer.fields())
-    feature.setGeometry(QgsGeometry.fromWkt("POINT(500 500)"))
-    assert layer.dataProvider().addFeatures([feature])[0]
-    assert [row.id() for row in layer.getFeatures(QgsFeatureRequest(QgsRectangle(400, 400, 600, 600)))] == [120]
+@pytest.mark.parametrize("count", [1, 51, 52, 2601, 2602, 6000])
+def test_the_spatial_index_finds_every_point_before_and_after_edits(copy, make_points, tmp_path, count):
+    random = np.random.default_rng(count)
+    xy = random.normal(0, 1, (count, 2)).round(2) + np.array([-500_000.123, 5_000_000.456])
+    copy(make_points("s", xy, v=np.arange(count)), tmp_path / "out.gpkg", fields=None)
+    layer, places = QgsVectorLayer(str(tmp_path / "out.gpkg")), dict(enumerate(xy.tolist(), 1))
+
+    def check():
+        assert [key for (key,) in contents(tmp_path / "out.gpkg")["index"]] == list(places)
+        for x, y in [*xy[random.integers(count, size=5)], (5, 5)]:
+            box = QgsRectangle(x - 1e-6, y - 1e-6, x + 0.255, y + 0.255)
+            found = {row.id() for row in layer.getFeatures(QgsFeatureRequest(box))}
+            assert found == {key for key, place in places.items() if box.contains(QgsPointXY(*place))}
+
+    check()
+    feature, gone = QgsFeature(layer.fields()), list(places)[1 : count // 2]
+    feature.setGeometry(QgsGeometry.fromWkt("POINT(5 5)"))
+    assert layer.dataProvider().addFeatures([feature])[0] and layer.dataProvider().deleteFeatures(gone)
+    places = {key: place for key, place in places.items() if not 1 < key <= count // 2} | {count + 1: (5, 5)}
+    check()
 
 
 def test_what_qgis_adds_or_hides_is_honoured(copy, make_points, read_layer, tmp_path):

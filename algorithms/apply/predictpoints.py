@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from ...core.model.storage import load_model
+from ...core.raster import find_band
 from ...core.survey.application import predict_table
 from .. import maps, shared
 from ..base import Algorithm
@@ -28,7 +29,8 @@ class PredictPoints(Algorithm):
 
     def execute(self, run: Run) -> None:
         saved = load_model(run[maps.MODEL])
-        table = shared.read_located(run, fields=None)
+        needs_fields = any(find_band(name, run[shared.COVARIATES]) is None for name in saved.model.covariates)
+        table = shared.read_located(run, fields=None if needs_fields else ())
         columns = predict_table(saved, table, run[shared.COVARIATES], shared.read_request(run))
         first = next(iter(columns))
         style = Graduated(first) if columns[first].dtype.kind == "f" else Categorised(first)

@@ -33,7 +33,7 @@ class ClosureFields(Algorithm):
 
     def execute(self, run: Run) -> None:
         fields = run[FIELDS]
-        table = read_table(run, INPUT.name)
+        table = read_table(run, INPUT.name, fields)
         parts = Measurements.of_fields(table, fields)
         counts: Counter[str] = Counter()
         closed = close_counting(np.array([part.values for part in parts]), run[TOTAL], counts)

@@ -82,7 +82,7 @@ class MoransI(Algorithm):
 
     def execute(self, run: Run) -> None:
         fields = run[FIELDS]
-        table, xy = in_metres(read_located(run))
+        table, xy = in_metres(read_located(run, fields=fields))
         settings = MoranSettings(run[NEIGHBOURS], run[DISTANCE], run[PERMUTATIONS], run[SEED])
         found = examine(xy, Measurements.of_fields(table, fields), settings, bool(run[OUTPUT] or run[OUTPUT_REPORT]))
         first = next(iter(found))

@@ -12,13 +12,15 @@ from .. import job
 from ..arrays import Array, Floats, Integers
 from ..errors import InputError
 from ..libraries import osgeo
-from ..raster.band import checked
+from .spatial_index import packed
 from .table import python_values
 
-BLOCK = 2000  # rows
+BLOCK = 2000  # rows read at a time
+CELLS = 4000  # written at a time
 # The standard's header without an envelope, then the start of a WKB point. Z and M may follow.
 POINT = np.dtype([("magic", "S3"), ("flags", "u1"), ("crs", "<i4"), ("order", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
 LITTLE_ENDIAN, EMPTY = 1, 16
+TRIGGERS = "SELECT name, sql FROM main.sqlite_master WHERE type = 'trigger' AND tbl_name = ?"
 IS_TABLE = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"  # a view's keys need not differ
 
 
@@ -57,6 +59,11 @@ class StoredLayer:
         return cls(path.absolute(), found.GetName(), found.GetFIDColumn(), found.GetGeometryColumn())
 
     @property
+    def table(self) -> str:
+        """Its name in SQL."""
+        return f"main.{_quoted(self.name)}"
+
+    @property
     def read_only(self) -> str:
         """The address by which SQLite opens the file without changing it."""
         return f"{self.path.as_uri()}?mode=ro"
@@ -78,8 +85,7 @@ class StoredLayer:
             with closing(sqlite3.connect(self.read_only, uri=True)) as database:
                 if not database.execute(IS_TABLE, [self.name]).fetchone():
                     return None
-                name = _quoted(self.name)
-                rows = database.execute(f"SELECT {', '.join(terms)} FROM {name} AS old ORDER BY 1")  # nosec B608
+                rows = database.execute(f"SELECT {', '.join(terms)} FROM {self.table} AS old ORDER BY 1")  # nosec B608
                 while block := rows.fetchmany(BLOCK):
                     job.checkpoint()
                     blocks.append(np.array(block, row))
@@ -103,44 +109,82 @@ class Copied:
     geometry: bool
 
 
-def fill(path: Path, names: Sequence[str], columns: Sequence[Array], xy: Floats | None, copied: Copied | None) -> int:
-    """Add rows to the empty, unindexed layer of a new file, index it, and return how many were added.
+def fill(path: Path, names: Sequence[str], columns: Sequence[Array], xy: Floats | None, copied: Copied | None) -> bool:
+    """Add the rows to the empty layer of a new file. False if some that should be copied are no longer there.
 
-    The fields `names` take what is copied, and then the `columns`. Failure raises `sqlite3.Error` or `InputError`.
+    The fields `names` take what is copied, and then the `columns`. Failure to write raises `sqlite3.Error`.
     """
     layer = StoredLayer.of(path)
-    terms = [*map(_old, copied.fields if copied else ()), *"?" * len(columns)]
-    values, rows, added = list(columns), "", 0
     with closing(sqlite3.connect(path, uri=True)) as database:
-        if xy is not None:
-            (crs,) = database.execute("SELECT srs_id FROM gpkg_geometry_columns").fetchone()
-            names, placed = [*names, layer.geometry], np.isfinite(xy[:, 0])
-            if copied and copied.geometry:  # each file has its own number for a CRS, which every geometry repeats
-                old, number = _old(copied.layer.geometry), np.array(crs, "<i4").tobytes().hex()
-                terms.append(f"CAST(substr({old}, 1, 4) || x'{number}' || substr({old}, 9) AS BLOB)")
-            else:
-                terms.append("?")
-                values.append(np.ma.masked_array(_points(xy, crs), ~placed))
         if copied:
             database.execute("ATTACH ? AS source", [copied.layer.read_only])
-            rows = f"FROM source.{_quoted(copied.layer.name)} AS old WHERE {_old(copied.layer.key)} = ?"
-            values.append(copied.keys)
-        target = f"main.{_quoted(layer.name)} ({', '.join(map(_quoted, names))})"
-        insert = f"INSERT INTO {target} SELECT {', '.join(terms)} {rows}"
-        for block in job.blocks(len(values[0]), BLOCK):
-            job.progress(block.start / len(values[0]))
-            cells = zip(*(python_values(column[block]) for column in values), strict=True)
-            added += database.executemany(insert, cells).rowcount
-        if xy is not None and placed.any():
-            box = [end(axis[placed]) for end in (np.min, np.max) for axis in xy.T]
-            database.execute("UPDATE main.gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?", box)
+        database.execute("BEGIN")
+        # They keep the count and the spatial index row by row, with functions that only GDAL has.
+        triggers = database.execute(TRIGGERS, [layer.name]).fetchall()
+        for name, _ in triggers:
+            database.execute(f"DROP TRIGGER main.{_quoted(name)}")
+        if not _add_rows(database, layer, names, columns, xy, copied):
+            return False
+        if xy is not None:
+            _index(database, layer, xy)
+        database.execute(f"UPDATE main.gpkg_ogr_contents SET feature_count = (SELECT count(*) FROM {layer.table})")  # nosec B608
+        for _, trigger in triggers:
+            database.execute(trigger)
         database.commit()
+    return True
+
+
+def _add_rows(
+    database: sqlite3.Connection,
+    layer: StoredLayer,
+    names: Sequence[str],
+    columns: Sequence[Array],
+    xy: Floats | None,
+    copied: Copied | None,
+) -> bool:
+    values, join = list(columns), ""
+    # SQLite names the columns of VALUES column1, column2 and so on.
+    terms = [*map(_old, copied.fields if copied else ()), *(f"new.column{at + 1}" for at in range(len(values)))]
     if xy is not None:
-        checked(lambda: _index(layer), "The spatial index cannot be made")
+        (crs,) = database.execute("SELECT srs_id FROM main.gpkg_geometry_columns").fetchone()
+        names = [*names, layer.geometry]
+        if copied and copied.geometry:  # each file has its own number for a CRS, which every geometry repeats
+            old, number = _old(copied.layer.geometry), np.array(crs, "<i4").tobytes().hex()
+            terms.append(f"CAST(substr({old}, 1, 4) || x'{number}' || substr({old}, 9) AS BLOB)")
+        else:
+            values.append(np.ma.masked_array(_points(xy, crs), np.isnan(xy[:, 0])))
+            terms.append(f"new.column{len(values)}")
+    if copied:
+        values.append(copied.keys)
+        same = f"{_old(copied.layer.key)} = new.column{len(values)}"
+        join = f"CROSS JOIN source.{_quoted(copied.layer.name)} AS old ON {same}"  # CROSS keeps the new rows' order
+    insert = f"INSERT INTO {layer.table} ({', '.join(map(_quoted, names))}) SELECT {', '.join(terms)}"
+    return _insert(database, f"{insert} FROM (", values, f") AS new {join}") == len(values[0])
+
+
+def _index(database: sqlite3.Connection, layer: StoredLayer, xy: Floats) -> None:
+    """Give the layer its extent and its spatial index. Its keys rise from row to row."""
+    if not (placed := np.isfinite(xy[:, 0])).any():
+        return
+    box = [end(axis[placed]) for end in (np.min, np.max) for axis in xy.T]
+    database.execute("UPDATE main.gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?", box)
+    tables = {part: _quoted(f"rtree_{layer.name}_{layer.geometry}_{part}") for part in ("node", "rowid", "parent")}
+    (listed,) = database.execute(f"SELECT group_concat({_quoted(layer.key)}) FROM {layer.table}").fetchone()  # nosec B608
+    (node_bytes,) = database.execute(f"SELECT length(data) FROM main.{tables['node']}").fetchone()  # nosec B608
+    keys = np.sort(np.fromstring(listed, np.int64, sep=","))
+    for part, *columns in packed(keys[placed], xy[placed], node_bytes):
+        _insert(database, f"REPLACE INTO main.{tables[part]}", columns)
+
+
+def _insert(database: sqlite3.Connection, before: str, columns: Sequence[Array], after: str = "") -> int:
+    """Run a statement with the VALUES of a block of rows at a time, and return how many rows it added."""
+    count, width, added = len(columns[0]), len(columns), 0
+    for block in job.blocks(count, CELLS // width):
+        job.progress(block.start / count)
+        rows = block.stop - block.start
+        cells: list[object] = [None] * (rows * width)
+        for at, column in enumerate(columns):
+            cells[at::width] = python_values(column[block])
+        places = ",".join([f"({','.join('?' * width)})"] * rows)
+        added += database.execute(f"{before} VALUES {places} {after}", cells).rowcount
     return added
-
-
-def _index(layer: StoredLayer) -> None:
-    dataset = osgeo.gdal.OpenEx(str(layer.path), osgeo.gdal.OF_VECTOR | osgeo.gdal.OF_UPDATE)
-    name = layer.name.replace("'", "''")
-    dataset.ReleaseResultSet(dataset.ExecuteSQL(f"SELECT CreateSpatialIndex('{name}', '{layer.geometry}')"))
