@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from ..core.raster import Band, Stack
-from ..core.survey.covariates import Accounting, CovariateSettings, classify_covariates
+from ..core.survey.accounting import Accounting
+from ..core.survey.covariates import CovariateSettings, classify_covariates
 from ..core.survey.placement import cropped_to_mask, plan_stack
 from ..core.tables.table import Table
 from .run import Run

@@ -10,7 +10,10 @@ from .run import Run
 
 HORIZONS = Source("INPUT", "Horizons", "A layer or a table with a row for each horizon or sampled layer.")
 PROFILE = Field(
-    "GROUP_FIELD", "Profile field", "Names each profile. Unset, the rows at one location are a profile.", optional=True
+    "GROUP_FIELD",
+    "Profile field",
+    "Names each profile. Unset, the rows at one location are a profile, unless a depth occurs twice there.",
+    optional=True,
 )
 TOP = Field(
     "TOP_FIELD",

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core import job
 from ..core.errors import InputError
 from ..core.model.products import DEFAULT_CONFIDENCE, Request
 from ..core.model.recipe import DEFAULT_SEED, Recipe
 from ..core.model.transforms import TRANSFORMS
 from ..core.raster import Band
-from ..core.raster.crs import is_geographic
 from ..core.spatial.kriging import ALL_SAMPLES_UP_TO, DEFAULT_NEIGHBOURS
 from ..core.spatial.variogram import SHAPES, KrigingSettings
 from ..core.survey.assembly import Survey, TargetSettings, assemble
@@ -202,17 +200,14 @@ THRESHOLD = OptionalNumber(
 def read_located(run: Run, source: Source = INPUT, fields: Sequence[str] | None = None) -> Table:
     """A table, placed by the X and Y fields where those are given. `fields` are the others to read; None is all."""
     x, y, crs = run.get(X_FIELD) or "", run.get(Y_FIELD) or "", run.get(SAMPLE_CRS) or ""
-    wanted = None if fields is None else [name for name in (*fields, x, y) if name]
-    table = read_table(run, source.name, wanted if source is INPUT else None)
+    table = read_table(run, source.name, fields if source is INPUT and not x else None)  # any may hold the hemisphere
     if source is not INPUT and table.xy is not None:
         return table if table.crs else replace(table, crs=crs)
     if x or y:
         return table.located(x, y, crs or table.crs)
     if table.xy is None and (crs != "" or len(run.get(COVARIATES) or ())):
         table = table if table.origin is None else read_table(run, source.name)  # a file is read whole anyway
-        if found := table.coordinate_fields(degrees=not crs or is_geographic(crs)) or table.coordinate_fields(False):
-            job.log(f"'{table.name}' is placed by its fields '{found[0]}' and '{found[1]}'.")
-            return table.located(*found, crs)
+        return table.located_if_possible(crs)
     return replace(table, crs=crs) if crs and table.xy is not None else table
 
 

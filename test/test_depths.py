@@ -100,6 +100,30 @@ def test_one_name_for_two_places_is_refused():
         find_horizons(table, "id")
 
 
+def two_pits_at_one_place(**fields):
+    columns = {"top": [0, 20, 0, 30, 0, 15], "bottom": [20, 50, 30, 60, 20, 40], "sample": list("abcdef")}
+    return Table("pits", columns | fields, np.repeat([[0.0, 0], [0, 0], [500, 0]], 2, axis=0), "EPSG:32633")
+
+
+@pytest.mark.parametrize("field", ["id", "Profile no", "pedon"])
+def test_profiles_at_one_place_are_told_apart_by_their_identifier(field):
+    table = two_pits_at_one_place(site=list("xxxxyy"), **{field: [1, 1, 2, 2, 1, 1]})
+    assert find_horizons(table).profile.tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_profiles_at_one_place_are_refused_unless_they_are_named():
+    table = two_pits_at_one_place(site=list("xxxxyy"))
+    with pytest.raises(InputError, match=r"'row 1', 'row 2', 'row 3'.*GROUP_FIELD"):
+        find_horizons(table)
+    assert len(find_horizons(table, "site").names) == 2
+    assert len(find_horizons(two_pits_at_one_place(profile=list("xxxxyy"))).names) == 2
+
+
+def test_edgeroi_keeps_its_profiles_without_a_profile_field(run, shared):
+    horizons = str(shared / "edgeroi" / "horizons.csv")
+    assert run("standarddepths", INPUT=horizons, SAMPLE_CRS="EPSG:32755", FIELDS=["clay"])["PROFILES"] == 359
+
+
 @pytest.mark.parametrize("text", ["", "30", "30-0", "topsoil", "0-5, x", "nan, 5"])
 def test_unreadable_depths(text):
     with pytest.raises(InputError, match="0-30, 30-60"):

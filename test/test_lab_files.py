@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from soilmap.core.errors import InputError
 from soilmap.core.tables.cells import Kind, read_cell
+from soilmap.core.tables.numbers import TextColumn
 from soilmap.core.tables.reader import ReadOptions, read_lab_file
 from soilmap.core.tables.table import Table
 
@@ -128,6 +129,47 @@ def test_a_row_of_limits_at_the_foot_is_no_sample(read):
 )
 def test_a_hemisphere_in_the_header_gives_the_sign(read, header, row, expected):
     same(read(f"{header}\n{row}\n").table.located(*header.split(",")).xy, [expected])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("lat,NS,lon,EW\n30.5,S,53.2,W\n1.5,N,2.5,E", [[-53.2, -30.5], [2.5, 1.5]]),
+        ("lat,a,lon,b\n30°30',s,53°12',w\n-1.5,S,2.5,W", [[-53.2, -30.5], [-2.5, -1.5]]),
+        ("Hemisphere,lon,lat\nSouth,53.2,30.5\nNorthern,2.5,1.5", [[53.2, -30.5], [2.5, 1.5]]),
+        ("hemisferio,lon,lat\nSW,53.2,30.5\nN/W,2.5,1.5", [[-53.2, -30.5], [-2.5, 1.5]]),
+        ("lon,lat,lon_dir,GPSLatitudeRef\n53.2,30.5,W,S\n,,,", [[-53.2, -30.5]]),
+        ("lon,lat (S),lat_ref\n53.2,30.5,S\n2.5,1.5,N", [[53.2, -30.5], [2.5, 1.5]]),
+        ("lon,lat,aspect,texture\n53.2,30.5,S,S\n2.5,1.5,W,S", [[53.2, 30.5], [2.5, 1.5]]),
+    ],
+)
+def test_a_hemisphere_in_its_own_column_gives_the_sign(read, content, expected):
+    table = read(content).table
+    same(table.located(*table.usual_coordinates("")).xy, expected)
+
+
+@pytest.mark.parametrize("row", ["2.5,-1.5,N", "2.5,1.5,"])
+def test_a_hemisphere_in_doubt_is_refused(read, row):
+    with pytest.raises(InputError, match=r"line 3.*hemisphere"):
+        read(f"lon,lat,hemisphere\n53.2,30.5,S\n{row}\n").table.located("lon", "lat")
+
+
+@pytest.mark.parametrize("count", [3000, 30_000])
+def test_a_column_is_read_as_its_cells_are(count):
+    random = np.random.default_rng(count)
+    letters = random.choice(list("00123456789.,-S<"), (count, 8))
+    texts = [
+        "".join(row[:size]) for row, size in zip(letters, random.integers(5 * (count > 3000), 9, count), strict=True)
+    ]
+    column = TextColumn.of(np.array(texts, object))
+    expected = np.array([read_cell(text)[:3] for text in texts], float)
+    np.testing.assert_array_equal(np.column_stack([column.kinds, column.with_point, column.with_comma]), expected)
+
+
+def test_lines_are_counted_past_cells_with_line_breaks(read):
+    rows = [f'S{row},{row}.5,"a{chr(10) * (row % 70 == 3)}b"' for row in range(250)]
+    lines = np.cumsum([2] + [1 + row.count("\n") for row in rows[:-1]])
+    same(read("\n".join(["id,ph,note", *rows])).table.row_ids, lines)
 
 
 def test_mixed_units_are_not_mixed(read):

@@ -74,9 +74,7 @@ class DepthKriging(Algorithm):
 
     def execute(self, run: Run) -> None:
         maps.wanted_maps(run, MAPS)
-        intervals, table = parse_depths(run[DEPTHS]), shared.read_located(run, HORIZONS)
-        if table.xy is None and (fields := table.coordinate_fields(True) or table.coordinate_fields(False)):
-            table = table.located(*fields)
+        intervals, table = parse_depths(run[DEPTHS]), shared.read_located(run, HORIZONS).located_if_possible()
         name, horizons = table.find(run[shared.TARGET]), read_horizons(run, table)
         request = shared.read_request(run)
         slices = Slices(intervals, DepthRules(minimum=run[shared.MINIMUM], maximum=run[shared.MAXIMUM]), request)

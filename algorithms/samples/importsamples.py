@@ -87,7 +87,8 @@ class ImportSamples(Algorithm):
 
 def _locate(table: Table, x_field: str, y_field: str, crs: str) -> tuple[Table, str]:
     """The table with its locations, and a sentence on where they came from."""
-    fields = (x_field, y_field) if x_field or y_field else table.usual_coordinates(crs)
+    usual = table.usual_coordinates(crs) if crs else table.coordinate_fields(degrees=True)
+    fields = (x_field, y_field) if x_field or y_field else usual
     if fields is None:
         return table, "The result is a table. For points, give the X and Y columns and their CRS."
     table = table.located(*fields, crs)

@@ -12,9 +12,7 @@ from ..run import Run
 from ..shared import BOUNDS, LOCATION, MAXIMUM, MINIMUM, read_located
 from ..tables import write_table
 
-FIELDS = Fields(
-    "FIELDS", "Properties", "The measured fields. Each gives a field a depth, such as clay_0_5.", optional=True
-)
+FIELDS = Fields("FIELDS", "Properties", "The measured fields. Each gives a field a depth, such as clay_0_5.")
 METHOD = Choice(
     "METHOD",
     "Method",

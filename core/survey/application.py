@@ -20,8 +20,9 @@ from ..model.storage import SavedModel
 from ..raster import Band, Stack, find_band
 from ..raster.grid import overlap, transform_bounds
 from ..tables.table import Table
-from .assembly import TargetSettings, assemble, placed, sites_of, usable_rows, whole_column
-from .covariates import Accounting, CovariateSettings
+from .accounting import Accounting, usable_rows, whole_column
+from .assembly import TargetSettings, assemble, placed, sites_of
+from .covariates import CovariateSettings
 from .placement import GridSettings, plan_stack
 
 

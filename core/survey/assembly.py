@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .. import job
 from ..arrays import Array, Flags, Floats, Integers
 from ..data import Samples, Sites, located, location_ids
 from ..errors import InputError, listing
@@ -15,7 +14,8 @@ from ..raster.crs import transform
 from ..raster.grid import bounds_of
 from ..tables.table import Table, matching_names
 from . import lineage
-from .covariates import Accounting, CovariateSettings, classify_covariates, covariate_columns, with_limits
+from .accounting import Accounting, usable_rows, whole_column
+from .covariates import CovariateSettings, classify_covariates, covariate_columns, with_limits
 from .placement import GridSettings, check_area_of_use, overlaps, plan_stack, resolve_crs, why_they_miss
 
 MOST_SAMPLES = 1_000_000
@@ -67,10 +67,6 @@ class Survey:
         )
         return column[self.rows]
 
-    def tags(self) -> dict[str, str]:
-        """Metadata for a map of these samples."""
-        return lineage.tags(self.targets, self.sketch)
-
     def other(self, table: Table) -> "Survey":
         """Independent samples of the same target, with the same covariates and in the same plane."""
         accounting = Accounting.of(len(table))
@@ -92,23 +88,14 @@ class Survey:
         return replace(self, table=table, samples=samples, rows=rows, accounting=accounting)
 
 
-def whole_column(values: Array, rows: Integers, count: int) -> Array:
-    """A column of `count` rows that has `values` at `rows`, and elsewhere NaN or ''."""
-    if len(rows) == count:
-        return values
-    column = np.full(count, np.nan) if values.dtype.kind in "fiub" else np.full(count, "", values.dtype)
-    column[rows] = values
-    return column
-
-
 def placed(table: Table, other_crs: str, accounting: Accounting) -> Table:
     """The table with a CRS that fits its coordinates. Rows without a location are left out."""
-    present = np.isfinite(located(table.xy)).all(axis=1)
+    xy = located(table.xy)
+    present = np.isfinite(xy[:, 0] + xy[:, 1])
     if not present.any():
         raise InputError(f"No row of '{table.name}' has a location.")
     accounting.leave_out(~present, "no location")
-    xy = located(table.xy)
-    zero = (xy == 0).all(axis=1)
+    zero = (xy[:, 0] == 0) & (xy[:, 1] == 0)
     others = xy[present & ~zero]
     if zero.any() and len(others) > 2 and np.hypot(*others.T).min() > 3 * np.hypot(*np.ptp(others, axis=0)):
         accounting.leave_out(zero, "at (0, 0), far from the rest, which stands for no location")
@@ -135,20 +122,6 @@ def sites_of(
         if not overlaps(points, table.crs, ground):
             raise InputError(why_they_miss(table.name, points, table.crs, ground, "the rasters"))
     return Sites(xy, covariate_columns(table, stack, fields, classes, accounting))
-
-
-def usable_rows(table: Table, accounting: Accounting, fewest: int) -> Integers:
-    """The rows that are still in, after saying what became of the others."""
-    rows = np.flatnonzero(accounting.used)
-    reasons = "; ".join(f"{count:,}: {reason}" for reason, count in accounting.left_out().items())
-    if len(rows) < fewest:
-        raise InputError(
-            f"{len(rows):,} of the {len(table):,} rows of '{table.name}' can be used, and at least {fewest} are needed."
-            + (f" Left out: {reasons}." if reasons else "")
-        )
-    summary = f"{len(rows):,} of the {len(table):,} rows of '{table.name}' are used."
-    job.log(f"{summary} Left out: {reasons}." if reasons else summary)
-    return rows
 
 
 def assemble(
@@ -179,7 +152,7 @@ def assemble(
             check_area_of_use(table.name, xy, table.crs)
         stack = plan_stack(bands, grid, bounds_of(xy), table.crs)
         stack = replace(stack, bands=[band for band in bands if band.name not in returned.names])
-        _check_map_is_near(table, xy, stack)
+        check_map_is_near(table, xy, stack)
         frame = _frame(xy, table.crs, stack.grid)
         raw = [table.labels(name) if target.classes else table.numbers(name).values for name in targets]
         hashes = lineage.fingerprints(located(table.xy)[accounting.used], table.crs, np.array(raw).T[accounting.used])
@@ -212,7 +185,7 @@ def _frame(xy: Floats, crs: str, grid: Grid) -> Frame:
     return Frame.around(xy, crs)
 
 
-def _check_map_is_near(table: Table, xy: Floats, stack: Stack) -> None:
+def check_map_is_near(table: Table, xy: Floats, stack: Stack) -> None:
     """Without covariates, a map far from every sample would be a flat and plausible mean."""
     grid = stack.grid.cropped(stack.outline.bounds) if stack.outline else stack.grid
     if not stack.bands and not overlaps(xy, table.crs, grid, reach=1):

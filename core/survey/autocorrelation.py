@@ -10,7 +10,7 @@ from ..arrays import Array, Floats, Integers
 from ..data import located
 from ..errors import InputError
 from ..spatial.moran import CLUSTERS, Autocorrelation, GlobalMoran, LocalMoran
-from .assembly import whole_column
+from .accounting import whole_column
 from .description import Measurements
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import job
 from ..arrays import Array, Flags
 from ..errors import InputError, listing
 from ..raster import Band, Stack
 from ..tables.table import Table, matching_names
+from .accounting import Accounting
 
 MOST_AUTOMATIC_CLASSES = 12
 MOST_COVARIATES = 5000
@@ -24,38 +24,6 @@ class CovariateSettings:
     fields: Sequence[str] = ()
     categorical: Sequence[str] = ()
     continuous: Sequence[str] = ()
-
-
-@dataclass
-class Accounting:
-    """Why each row was left out: the first reason that applied, or ''."""
-
-    reasons: Array
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, count: int) -> "Accounting":
-        return cls(np.full(count, "", object))
-
-    @property
-    def used(self) -> Flags:
-        return self.reasons == ""
-
-    def leave_out(self, rows: Flags | np.bool_, reason: str) -> None:
-        self.reasons[rows & self.used] = reason
-
-    def note(self, sentence: str) -> None:
-        """Something for both the log and the report."""
-        self.notes.append(sentence)
-        job.log(sentence)
-
-    def left_out(self) -> dict[str, int]:
-        reasons, counts = np.unique(self.reasons[~self.used].astype(str), return_counts=True)
-        return dict(zip(reasons.tolist(), counts.tolist(), strict=True))
-
-    def status(self) -> Array:
-        """The text of the `status` field."""
-        return np.where(self.used, "used", self.reasons).astype(str)
 
 
 def named(wanted: Sequence[str], names: Collection[str], parameter: str) -> set[str]:

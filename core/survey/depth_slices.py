@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import job
 from ..arrays import Array, Floats
+from ..data import located
 from ..errors import InputError, listing
 from ..model.depths import DepthModel, interval_name
 from ..model.products import Request
@@ -20,10 +21,10 @@ from ..validation.folds import FoldSettings
 from ..validation.metrics import METRICS
 from ..validation.profiles import HeldOutProfiles, ProfileSurvey, fit_and_validate
 from . import lineage
-from .assembly import placed, whole_column
-from .covariates import Accounting
+from .accounting import Accounting, whole_column
+from .assembly import check_map_is_near, placed
 from .horizons import Horizons
-from .placement import GridSettings, check_area_of_use, map_points, overlaps, plan_stack, why_they_miss
+from .placement import GridSettings, check_area_of_use, map_points, plan_stack
 from .standard_depths import DepthRules, measurements
 
 FEWEST_REACHING = 3
@@ -87,19 +88,14 @@ def study_slices(
     anisotropy: float | None = None,
 ) -> SliceStudy:
     """Lay out the map, fit, and validate. `anisotropy` is the range across over the range down."""
-    if table.xy is None:
-        raise InputError(f"'{table.name}' has no locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
-    xy = table.xy[horizons.first_rows]
-    table = placed(
-        table, next((each.crs for each in (grid.template, grid.mask) if each), ""), Accounting.of(len(table))
-    )
+    crs = next((each.crs for each in (grid.template, grid.mask) if each), "")
+    table = placed(table, crs, Accounting.of(len(table)))
+    xy = located(table.xy)[horizons.first_rows]
     known = xy[np.isfinite(xy[:, 0])]
     check_area_of_use(table.name, known, table.crs)
     stack, frame = plan_stack((), grid, bounds_of(known), table.crs), Frame.around(known, table.crs)
     stack.grid.check_size()
-    area = stack.grid.cropped(stack.outline.bounds) if stack.outline else stack.grid
-    if not overlaps(known, table.crs, area, reach=1):
-        raise InputError(why_they_miss(table.name, known, table.crs, area, "the map's area"))
+    check_map_is_near(table, known, stack)
 
     values = measurements(table, horizons, field)[0]
     where, stretch = frame.to_metres(xy, table.crs), anisotropy and anisotropy / 100

@@ -13,8 +13,9 @@ from ..errors import InputError
 from ..libraries import scipy
 from ..raster import Frame
 from ..tables.table import Table
+from .accounting import Accounting
 from .assembly import placed
-from .covariates import Accounting, field_names
+from .covariates import field_names
 from .placement import check_area_of_use
 
 # Tukey's far fences, in interquartile ranges.
@@ -60,7 +61,7 @@ class Measurements:
         count = len(values)
         low, first, median, third, high = np.percentile(values, [0, 25, 50, 75, 100]) if count else [np.nan] * 5
         mean, deviation = values.mean() if count else np.nan, values.std(ddof=1) if count > 1 else np.nan
-        shaped = count > 3 and high > low
+        skewness, kurtosis = _shape((values - mean) / deviation) if count > 3 and high > low else (np.nan, np.nan)
         return {
             "count": count,
             "missing": len(self.values) - count,
@@ -73,10 +74,23 @@ class Measurements:
             "maximum": high,
             "sd": deviation,
             "cv_percent": 100 * deviation / mean if low >= 0 and mean > 0 else np.nan,
-            "skewness": scipy.stats.skew(values, bias=False) if shaped else np.nan,
-            "kurtosis": scipy.stats.kurtosis(values, bias=False) if shaped else np.nan,
+            "skewness": skewness,
+            "kurtosis": kurtosis,
             "extreme": int(np.sum(np.abs(values - (first + third) / 2) > (EXTREME + 0.5) * (third - first))),
         }
+
+
+def _shape(z: Floats) -> tuple[float, float]:
+    """Skewness and excess kurtosis of standardised values. Importing scipy.stats takes longer than a whole run."""
+    n, squares = float(len(z)), z * z
+    skewness = n * np.sum(squares * z) / ((n - 1) * (n - 2))
+    return skewness, (n * (n + 1) * np.sum(squares**2) / (n - 1) - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3))
+
+
+def _ranks(values: Floats) -> Floats:
+    """Ties share their mean rank."""
+    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[index]
 
 
 @dataclass(frozen=True)
@@ -96,7 +110,7 @@ class Correlation:
         count = pairs.shape[1]
         if count < 3 or not np.ptp(pairs, axis=1).all():
             return cls(count)
-        pearson, spearman = np.corrcoef(pairs)[0, 1], np.corrcoef(scipy.stats.rankdata(pairs, axis=1))[0, 1]
+        pearson, spearman = np.corrcoef(pairs)[0, 1], np.corrcoef([_ranks(pair) for pair in pairs])[0, 1]
         p = scipy.special.betainc(count / 2 - 1, 0.5, 1 - np.square([pearson, spearman]))
         return cls(count, pearson, p[0], spearman, p[1])
 

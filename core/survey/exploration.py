@@ -11,8 +11,9 @@ from ..errors import InputError
 from ..model.linear_selection import inflation
 from ..raster import Stack
 from ..tables.table import Table
+from .accounting import Accounting
 from .assembly import sites_of
-from .covariates import Accounting, CovariateSettings, classify_covariates
+from .covariates import CovariateSettings, classify_covariates
 from .description import Measurements, in_metres
 
 MOST_CLASSES = 50

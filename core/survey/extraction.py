@@ -5,8 +5,9 @@ from ..arrays import Array
 from ..raster import Band, Stack
 from ..tables.table import Table
 from . import lineage
+from .accounting import Accounting
 from .assembly import placed, sites_of
-from .covariates import Accounting, CovariateSettings, classify_covariates
+from .covariates import CovariateSettings, classify_covariates
 
 
 def extract(table: Table, settings: CovariateSettings) -> dict[str, Array]:

@@ -12,7 +12,9 @@ from ..errors import InputError, listing
 from ..raster import Frame
 from ..tables.cells import read_range
 from ..tables.numbers import distinct
+from ..tables.reader import IDENTIFIER
 from ..tables.table import Table, is_text, name_key
+from .profiles import PROFILE_NAME
 
 GLOBAL_SOIL_MAP = "0-5, 5-15, 15-30, 30-60, 60-100, 100-200"
 CENTIMETRES = {"cm": 1.0, "m": 100.0, "mm": 0.1, "in": 2.54}
@@ -54,7 +56,7 @@ def parse_depths(text: str) -> Floats:
 
 
 def find_horizons(table: Table, profile: str = "", top: str = "", bottom: str = "", unit: str = "auto") -> Horizons:
-    """Read the profiles and depths. With no `profile` field, rows at one location are a profile.
+    """Read the profiles and depths. With no `profile` field, profiles are told apart by their locations.
 
     `top` may hold ranges such as '0-30'. Depth fields that are not given are looked for under their usual names.
     """
@@ -75,7 +77,8 @@ def find_horizons(table: Table, profile: str = "", top: str = "", bottom: str = 
         raise InputError(
             f"'{table.name}' has no usable horizons: its rows {reason}. Check the profile and depth fields."
         )
-    names, number = distinct(labels[rows])
+    labels = labels[rows] if profile else _told_apart(table.take(rows), labels[rows], upper[rows], lower[rows])
+    names, number = distinct(labels)
     first_rows: Integers = rows[np.unique(number, return_index=True)[1]]
     if table.xy is not None:
         first_rows = _located_rows(table, rows, number, first_rows, names)
@@ -83,8 +86,7 @@ def find_horizons(table: Table, profile: str = "", top: str = "", bottom: str = 
     rows, number = rows[order], number[order]
     upper, lower = upper[rows], np.where(lower[rows] == upper[rows], upper[rows] + POINT_THICKNESS, lower[rows])
 
-    reached = np.maximum.accumulate(lower + number * 1e7)[:-1] - number[:-1] * 1e7
-    step = np.where(number[1:] == number[:-1], upper[1:] - reached, 0)
+    step = np.where(number[1:] == number[:-1], upper[1:] - _reached(number, lower), 0)
     for fault, flags in (
         ("profiles have horizons that overlap, where their mean is used", step < -0.01),
         ("profiles have gaps between horizons", step > 0.01),
@@ -101,7 +103,48 @@ def _profile_labels(table: Table, profile: str) -> Array:
         return table.labels(profile)
     if table.xy is None:
         raise InputError(f"'{table.name}' has no locations, so give the field that names each profile (GROUP_FIELD).")
-    return np.array([f"{x:.12g} {y:.12g}" if np.isfinite(x) else "" for x, y in table.xy])
+    return np.array([f"{x:.12g} {y:.12g}" if np.isfinite(x) else "" for x, y in table.xy.tolist()])
+
+
+def _reached(number: Integers, lower: Floats) -> Floats:
+    """For each sorted horizon but the last, the greatest depth so far in its profile."""
+    return np.maximum.accumulate(lower + number * 1e7)[:-1] - number[:-1] * 1e7
+
+
+def _doubled(number: Integers, upper: Floats, lower: Floats) -> Integers:
+    """The profiles that hold a depth twice, in horizons with one top or one within another, as two profiles would."""
+    order = np.lexsort((lower, upper, number))
+    number, upper, lower = number[order], upper[order], lower[order]
+    reached = _reached(number, lower)
+    within = (upper[1:] < reached - 0.01) & (lower[1:] < reached + 0.01)
+    return np.unique(number[1:][(number[1:] == number[:-1]) & (within | (upper[1:] == upper[:-1]))])
+
+
+def _told_apart(table: Table, places: Array, upper: Floats, lower: Floats) -> Array:
+    """The rows' places as the names of their profiles, with an identifier where one place seems to have several.
+
+    That is a field which names profiles, or else one that separates some here and is constant at every other place.
+    """
+    place = distinct(places)[1]
+    if not len(doubled := _doubled(place, upper, lower)):
+        return places
+    shared = np.isin(place, doubled)
+    named = [name for name in table.columns if PROFILE_NAME.fullmatch(name_key(name))]
+    for name in named + [name for name in table.columns if IDENTIFIER.fullmatch(name_key(name))]:
+        labels = table.labels(name)
+        both = np.char.add(np.char.add(labels, " at "), places)
+        number = distinct(both)[1]
+        constant = len(np.unique(number[~shared])) == len(np.unique(place[~shared])) and number.max() + 1 < len(number)
+        separates = len(_doubled(number, upper, lower)) < len(doubled)
+        if (labels[shared] != "").all() and (name in named or (constant and separates)):
+            job.log(f"At {len(doubled):,} locations a depth occurs twice, so '{name}' tells the profiles there apart.")
+            return np.where(shared, both, places)
+    rows = [table.row_name(row) for row in np.flatnonzero(place == doubled[0]).tolist()]
+    raise InputError(
+        f"At {len(doubled):,} locations of '{table.name}' a depth occurs twice, so there may be several profiles, "
+        f"first in {listing(rows, 12)}. Give a field that names each profile (GROUP_FIELD), adding one if need be. "
+        "Replicates under one name are averaged."
+    )
 
 
 def _located_rows(table: Table, rows: Integers, number: Integers, first_rows: Integers, names: list[str]) -> Integers:

@@ -11,9 +11,9 @@ from ..libraries import scipy
 from ..raster import Frame, Stack
 from ..raster.crs import transform
 from ..tables.table import Table
+from .accounting import Accounting
 from .assembly import placed
 from .cells import Cells, draw_cells
-from .covariates import Accounting
 from .design import infill, latin_hypercube, spatial_coverage
 from .placement import overlaps, why_they_miss
 
@@ -100,11 +100,8 @@ def _existing_places(table: Table | None, stack: Stack) -> Floats:
     """The different locations of the samples, in the grid's CRS."""
     if table is None:
         return np.empty((0, 2))
-    if table.xy is None:
-        fields = table.coordinate_fields(degrees=True) or table.coordinate_fields(degrees=False)
-        if not fields:
-            raise InputError(f"The existing samples, '{table.name}', have no locations. Import them as points first.")
-        table = table.located(*fields)
+    if (table := table.located_if_possible()).xy is None:
+        raise InputError(f"The existing samples, '{table.name}', have no locations. Import them as points first.")
     table = placed(table, stack.grid.crs, Accounting.of(len(table)))
     xy = np.unique(np.asarray(table.xy)[np.isfinite(np.asarray(table.xy)[:, 0])], axis=0)
     if not overlaps(xy, table.crs, stack.grid, reach=1):

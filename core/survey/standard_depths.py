@@ -87,10 +87,8 @@ def standard_depths(
     parts = list(dict.fromkeys(table.find(part) for part in parts))
     if not parts and all(table.has(name) and table.find(name) in fields for name in TEXTURE):
         parts = [table.find(name) for name in TEXTURE]
-    if not fields or len(parts) == 1:
-        raise InputError(
-            "Choose the properties to put on standard depths (FIELDS), and in PARTS none or all of a whole."
-        )
+    if len(parts) == 1:
+        raise InputError(f"PARTS has only '{parts[0]}'. Give all the parts of the whole, or none.")
     texture = dict(zip(parts, _closed(table, horizons, parts, intervals, rules), strict=True)) if parts else {}
     columns: dict[str, Array] = {}
     for done, field in enumerate(fields):

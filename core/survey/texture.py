@@ -9,8 +9,8 @@ from ..arrays import Floats
 from ..errors import InputError
 from ..model.composition import WHOLE, in_per_cent
 from ..tables.table import name_key
+from .accounting import Accounting
 from .assembly import TargetSettings
-from .covariates import Accounting
 
 
 def texture_target(fields: Sequence[str], tolerance: float) -> TargetSettings:

@@ -67,7 +67,7 @@ def plain(text: str) -> str:
 
 def read_cell(text: str) -> Cell:
     """Read a cell without deciding on the decimal mark, which takes the whole column."""
-    if SAMPLE_NAME.fullmatch(text):  # only for speed: a column of these has no two cells alike
+    if SAMPLE_NAME.fullmatch(text):
         return WORDS
     text = plain(text)
     if text in NO_VALUE:

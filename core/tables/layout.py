@@ -43,7 +43,7 @@ class Layout:
 def find_layout(name: str, sheet: Sheet, header_line: int | None = None) -> Layout:
     """Find the table in a sheet. `header_line` overrides the search for the header; 0 says that there is none."""
     cells = sheet.cells
-    filled = cells != ""
+    filled = cells.astype(bool)
     used = np.flatnonzero(filled.any(axis=1))
     if not len(used):
         raise InputError(f"'{name}' is empty.")
@@ -122,9 +122,9 @@ def _find_header(cells: Array, numbers: Flags, numeric: Flags) -> int | None:
 def _other_rows(cells: Array, filled: Flags, body: Integers, headers: list[int]) -> dict[str, list[int]]:
     """The rows under the header that are not samples, by reason."""
     counts = filled.sum(axis=1)
-    leading = cells[body, filled[body].argmax(axis=1)]
-    worded = {text: plain(text) for text in set(leading.tolist()) if not text[-1].isdigit() or text[0] == "#"}
-    repeats = Counter(text for text in leading.tolist() if text in worded)
+    leading = cells[body, filled.argmax(axis=1)[body]]
+    repeats = Counter([text for text in leading.tolist() if not text[-1].isdigit() or text[0] == "#"])
+    worded = {text: plain(text) for text in repeats}
     found: dict[str, list[int]] = {"repeated header": [], "comments or totals": [], "detection limits": []}
     for header in headers:
         column = filled[header].argmax()

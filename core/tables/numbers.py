@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +13,15 @@ import numpy as np
 from .. import job
 from ..arrays import Array, Flags, Floats, Integers
 from ..errors import InputError, listing
-from .cells import Cell, Kind, plain, read_cell
+from .cells import SAMPLE_NAME, Cell, Kind, plain, read_cell
 
 NODATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -32768.0, -99999.0, -999999.0)
 NUMERIC_SHARE = 0.8
 MIXED = "either"
-PLAIN_NUMBER = re.compile(r"-?(?![1-9][0-9]{0,2}[.,][0-9]{3}$)[0-9]{1,20}(?:[.,][0-9]{1,20})?")
+PROBED = 20_000  # cells
+# A cell's shape has 1 for every digit, so a million cells have only a few. '1.111' may be thousands, and is not plain.
+SHAPE = str.maketrans("0123456789", "1" * 10)
+PLAIN_NUMBER = re.compile(r"-?(?!1{1,3}[.,]111$)1{1,20}(?:[.,]1{1,20})?")
 
 
 class Numbers(NamedTuple):
@@ -27,14 +32,11 @@ class Numbers(NamedTuple):
     unreadable: Flags
 
 
-def distinct(cells: Array) -> tuple[list[str], Integers]:
+def distinct(cells: Array | list[str]) -> tuple[list[str], Integers]:
     """The different texts in order of appearance, and each row's position among them."""
-    texts = cells.tolist()
-    different = list(dict.fromkeys(texts))
-    if len(different) == len(texts):
-        return different, np.arange(len(texts))
-    positions = dict(zip(different, range(len(different)), strict=True))
-    return different, np.fromiter(map(positions.__getitem__, texts), np.intp, len(texts))
+    texts, first = cells if isinstance(cells, list) else cells.tolist(), dict[str, int]()
+    rows = np.fromiter(map(first.setdefault, texts, count()), np.intp, len(texts))
+    return list(first), np.cumsum(rows == np.arange(len(rows)))[rows] - 1
 
 
 def _read_all(texts: list[str], missing: frozenset[str]) -> tuple[Integers, Floats, Floats, list[str]]:
@@ -57,10 +59,10 @@ class TextColumn:
     @classmethod
     def of(cls, cells: Array, missing: frozenset[str] = frozenset()) -> "TextColumn":
         """Read an array of text. `missing` holds further spellings of 'no value', in lower case."""
-        texts, index = distinct(cells)
-        point, comma = np.full((2, len(texts)), np.nan) if missing else _plain_numbers(texts)
-        rest = np.flatnonzero(np.isnan(point) & np.isnan(comma))
-        kinds = np.full(len(texts), Kind.NUMBER, np.int8)
+        all_differ = len(cells) > PROBED and len(set(cells[:PROBED].tolist())) > 0.9 * PROBED
+        texts, index = (cells.tolist(), np.arange(len(cells))) if all_differ else distinct(cells)
+        kinds, point, comma = _read_plain(texts)
+        rest = np.arange(len(texts)) if missing else np.flatnonzero(kinds == Kind.MISSING)
         kinds[rest], point[rest], comma[rest], units = _read_all([texts[at] for at in rest.tolist()], missing)
         counts = Counter(unit for unit in units if unit)
         unit = counts.most_common(1)[0][0] if counts else ""
@@ -69,6 +71,12 @@ class TextColumn:
         return cls(cells, kinds[index], point[index], comma[index], unit)
 
     @property
+    def is_code(self) -> bool:
+        """Whether digits would lose something as numbers: the zeros of '007', or the end of a long bar code."""
+        whole = self.cells[self.with_point == self.with_comma].tolist()
+        return bool(re.search(r"\n(?:0[0-9]+|[0-9]{16,})\n", "\n".join(["", *whole, ""])))
+
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether this is a column of measurements, perhaps with a few remarks such as 'lost' in it."""
         text = self.kinds == Kind.TEXT
@@ -121,15 +129,21 @@ class TextColumn:
         return mark
 
 
-def _plain_numbers(texts: list[str]) -> Floats:
-    """Values with a point and with a comma of the cells that are in no doubt, several times faster than `read_cell`."""
-    rows = [at for at, match in enumerate(map(PLAIN_NUMBER.fullmatch, texts)) if match]
-    found = [texts[at] for at in rows]
-    values = np.full((2, len(texts)), np.nan)
-    numbers = [float(text.replace(",", ".")) for text in found]
-    for line, other_mark in zip(values, ",.", strict=True):
-        line[rows] = np.where([other_mark in text for text in found], np.nan, numbers)
-    return values
+def _read_plain(texts: list[str]) -> tuple[Integers, Floats, Floats]:
+    """What `read_cell` makes of plain numbers and sample names, many times faster. Other cells are left missing."""
+    joined = "\0".join(texts)
+    if joined.count("\0") != len(texts) - 1:
+        return np.full(len(texts), Kind.MISSING, np.int8), *np.full((2, len(texts)), np.nan)  # type: ignore[return-value]
+    shapes, index = distinct(joined.translate(SHAPE).split("\0"))
+    kinds = [
+        Kind.NUMBER if PLAIN_NUMBER.fullmatch(shape) else Kind.TEXT if SAMPLE_NAME.fullmatch(shape) else Kind.MISSING
+        for shape in shapes
+    ]
+    kind, values = np.array(kinds, np.int8)[index], np.full(len(texts), np.nan)
+    with_points = joined.replace(",", ".").split("\0") if "," in joined else texts
+    values[kind == Kind.NUMBER] = np.fromiter(map(float, compress(with_points, (kind == Kind.NUMBER).tolist())), float)
+    point, comma = (np.where(np.array([mark in shape for shape in shapes])[index], np.nan, values) for mark in ",.")
+    return kind, point, comma
 
 
 def common_mark(columns: Iterable[TextColumn]) -> str:

@@ -13,7 +13,7 @@ from .cells import NO_LABEL, Kind, looks_like_formula, plain, read_cell, read_ra
 from .layout import Layout, find_layout
 from .numbers import MIXED, TextColumn, common_mark, distinct, to_numbers, without_nodata_codes
 from .sheets import Sheet, read_sheet
-from .table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, free_name, is_code, name_key
+from .table import CENSORED_SUFFIX, REMARK_SUFFIX, Table, free_name, name_key
 
 IDENTIFIER = re.compile(r"(?:.* )?(?:id|code|no\.?|nr\.?)|(?:sample|profile|site|plot|point|pit|core)(?: ?id)?")
 
@@ -121,7 +121,7 @@ class _Typer:
         job.checkpoint()
         name = self.layout.names[at]
         account = FieldAccount(name, "text", self.layout.units[at])
-        if column.is_numeric and not is_code(column.cells) and not _numbers_merge_names(name, column):
+        if column.is_numeric and not column.is_code and not _numbers_merge_names(name, column):
             values = column.values(
                 self.stated_mark,
                 lambda: self.table_mark,
@@ -167,10 +167,12 @@ class _Typer:
         return name
 
     def _add_text(self, account: FieldAccount, column: TextColumn) -> None:
-        cells = np.array([_bare(text) for text in column.cells.tolist()], object)
+        cells, texts = column.cells, column.cells.tolist()
+        if not NO_LABEL.isdisjoint(texts) or "'" in "".join(texts):
+            cells = np.array([_bare(text) for text in texts], object)
         self.columns[account.name] = cells
         account.missing = int((cells == "").sum())
-        if not any(np.isfinite(read_range(text)[0]) for text in cells[column.kinds == Kind.TEXT][:50]):
+        if not any(np.isfinite(read_range(text)[0]) for text in cells[np.flatnonzero(column.kinds == Kind.TEXT)[:50]]):
             return
         texts, index = distinct(cells)
         ends = np.array([read_range(text) for text in texts])[index]

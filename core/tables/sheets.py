@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ RAW_CELLS = {
     for driver in ("XLSX", "ODS", "XLS")
     for setting, value in (("HEADERS", "DISABLE"), ("FIELD_TYPES", "STRING"))
 }
+
+Batches = Iterator[tuple[Sequence[int], list[list[str]]]]  # some rows' line numbers, and their cells
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def _read_text(name: str, data: bytes, encoding: str) -> Sheet:
 
 
 def _reader(text: str, separator: str) -> Any:
-    lines: Iterable[str] = io.StringIO(text, newline=None)
+    lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a quarter of a StringIO's memory
     return csv.reader(map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -103,36 +105,45 @@ def _separator(text: str) -> str:
     return " " if spaces > 0.9 and shares[best] < 0.5 else best
 
 
-def _text_rows(name: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line, width = _reader(text, separator), 1, 2
-    for row in reader:
-        if reader.line_num == line:
-            width = len(row) or width
-        elif any(part.count(separator) >= max(width - 1, 2) for cell in row for part in cell.split("\n")[1:]):
-            raise InputError(f"'{name}', line {line}: a quote is opened and not closed, and swallows the next rows.")
-        yield line, row
-        line = reader.line_num + 1
+def _text_rows(name: str, text: str, separator: str) -> Batches:
+    reader, first, width = _reader(text, separator), 1, 2
+    while rows := list(islice(reader, BATCH)):
+        lines: Sequence[int] = range(first, reader.line_num + 1)
+        if len(lines) == len(rows):
+            width = len(rows[-1]) or width
+        else:  # some cells hold line breaks
+            *lines, _ = accumulate((1 + "".join(row).count("\n") for row in rows), initial=first)
+            for line, row in zip(lines, rows, strict=True):
+                if not (later := [part for cell in row for part in cell.split("\n")[1:]]):
+                    width = len(row) or width
+                elif any(part.count(separator) >= max(width - 1, 2) for part in later):
+                    raise InputError(
+                        f"'{name}', line {line}: a quote is opened and not closed, and swallows the next rows."
+                    )
+        yield lines, rows
+        first = reader.line_num + 1
 
 
-def _gather(name: str, rows: Iterator[tuple[int, list[str]]]) -> tuple[Array, Integers, Integers]:
-    """Pad rows into one array, a batch at a time."""
-    blocks, lines, lengths, width = [], [], [], 1
+def _gather(name: str, batches: Batches) -> tuple[Array, Integers, Integers]:
+    """Pad rows into one array."""
+    blocks, lines, lengths, width = [], list[int](), [], 1
     seen: dict[str, str] = {}  # equal cells share one string, which saves most of the memory and much of the time
-    while batch := list(islice(rows, BATCH)):
+    for numbers, rows in batches:
         job.checkpoint()
-        lines += [line for line, _ in batch]
-        lengths += [len(row) for _, row in batch]
-        width = max(width, *lengths[-len(batch) :])
+        lines += numbers
+        lengths += (sizes := list(map(len, rows)))
+        width = max(width, *sizes)
         if len(lines) * width > MOST_CELLS:
             raise InputError(f"'{name}' is over the limit of {MOST_CELLS:,} cells for a table. Split it.")
-        flat = [cell.strip() for _, row in batch for cell in row + [""] * (width - len(row))]
+        if min(sizes) < width:
+            rows = [row + [""] * (width - len(row)) for row in rows]
         if len(seen) > SHARED_TEXTS:
             seen.clear()
-        flat = list(map(seen.setdefault, flat, flat))
-        blocks.append(np.array(flat, object).reshape(len(batch), width))
-    cells = np.full((len(lines), width), "", object)
-    for number, block in enumerate(blocks):
-        cells[number * BATCH : number * BATCH + len(block), : block.shape[1]] = block
+        flat = list(map(str.strip, chain.from_iterable(rows)))
+        blocks.append(np.array(list(map(seen.setdefault, flat, flat)), object).reshape(-1, width))
+    cells = np.empty((len(lines), width), object, order="F")  # it is read by column
+    for rows_at, block in zip(job.blocks(len(lines), BATCH), blocks, strict=True):
+        cells[rows_at, : block.shape[1]], cells[rows_at, block.shape[1] :] = block, ""
     return cells, np.array(lines, int), np.array(lengths, int)
 
 
@@ -169,6 +180,8 @@ def _read_spreadsheet(path: Path, wanted: str) -> Sheet:
     return Sheet(*sheets[best], form=f"a spreadsheet, sheet '{best}'", others=others)
 
 
-def _sheet_rows(layer: Any) -> Iterator[tuple[int, list[str]]]:
-    for feature in layer:
-        yield feature.GetFID(), [feature.GetFieldAsString(at) for at in range(feature.GetFieldCount())]
+def _sheet_rows(layer: Any) -> Batches:
+    features = (feature for feature in layer)  # iterating over the layer itself would start afresh for each batch
+    while batch := list(islice(features, BATCH)):
+        cells = [[feature.GetFieldAsString(at) for at in range(feature.GetFieldCount())] for feature in batch]
+        yield [feature.GetFID() for feature in batch], cells

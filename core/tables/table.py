@@ -14,6 +14,7 @@ from ..data import label_of
 from ..errors import InputError, listing
 from ..raster.crs import is_geographic, reference
 from .cells import NO_LABEL, plain
+from .hemispheres import signed
 from .numbers import Numbers, TextColumn, common_mark, distinct, to_numbers, without_nodata_codes
 
 # A typed field cannot hold '<0.5' or 'lost'. Fields named after it with these endings hold what it cannot.
@@ -23,8 +24,6 @@ SHAPEFILE_NAME_BYTES = 10
 
 DEGREE_NAMES = (("longitude", "long", "lon", "lng", "longitud"), ("latitude", "lat", "latitud"))
 PROJECTED_NAMES = (("easting", "east", "x", "utm x", "x coord"), ("northing", "north", "y", "utm y", "y coord"))
-# 'Longitude (°W)' and 'Latitude (south)' are written without their minus sign.
-NEGATIVE_SIDES = tuple(re.compile(rf"[(\[](?:° ?|deg\w*\.? )?(?:{side})[)\]]$") for side in ("w|west", "s|south"))
 
 
 def name_key(name: str) -> str:
@@ -115,7 +114,7 @@ class Table:
     def is_numeric(self, field: str) -> bool:
         """Whether the field holds measurements, even as text, rather than names or codes such as '007'."""
         name = self.find(field)
-        return not is_text(self.columns[name]) or (self._parsed(name).is_numeric and not is_code(self.columns[name]))
+        return not is_text(self.columns[name]) or (self._parsed(name).is_numeric and not self._parsed(name).is_code)
 
     def numbers(self, field: str) -> Numbers:
         """The field as numbers, with its non-detects. Codes such as -9999 are missing, with a warning."""
@@ -158,10 +157,16 @@ class Table:
         return None
 
     def usual_coordinates(self, crs: str) -> tuple[str, str] | None:
-        """The fields that hold coordinates in this CRS by their names. With no CRS, only degrees can be placed."""
-        if not crs:
-            return self.coordinate_fields(degrees=True)
-        return (is_geographic(crs) and self.coordinate_fields(degrees=True)) or self.coordinate_fields(degrees=False)
+        """The fields that by their names hold coordinates in this CRS, or with none, in any."""
+        in_degrees = self.coordinate_fields(degrees=True) if not crs or is_geographic(crs) else None
+        return in_degrees or self.coordinate_fields(degrees=False)
+
+    def located_if_possible(self, crs: str = "") -> "Table":
+        """The table with its own locations, else with those in its usual fields, else without any."""
+        if self.xy is not None or not (fields := self.usual_coordinates(crs)):
+            return self
+        job.log(f"'{self.name}' is placed by its fields '{fields[0]}' and '{fields[1]}'.")
+        return self.located(*fields, crs)
 
     def located(self, x_field: str, y_field: str, crs: str = "") -> "Table":
         """The table with locations from two fields. With no `crs`, longitude and latitude so named are WGS 84."""
@@ -180,10 +185,7 @@ class Table:
         if not crs and _without_unit(names[0]) in DEGREE_NAMES[0] and _without_unit(names[1]) in DEGREE_NAMES[1]:
             job.log(f"'{self.name}' has no CRS: '{names[0]}' and '{names[1]}' are taken as WGS 84 degrees.")
             crs = reference("EPSG:4326").ExportToWkt()
-        for name, side, degrees in zip(names, NEGATIVE_SIDES, xy.T, strict=True):
-            if is_geographic(crs) and side.search(plain(name)) and not (degrees < 0).any():
-                job.log(f"'{self.name}': the values of '{name}' are taken as negative degrees.")
-                degrees *= -1
+        xy = signed(self, names, xy) if is_geographic(crs) else xy
         if is_geographic(crs) and (beyond := (np.abs(xy) > (360, 90)).any(axis=1)).any():
             row = int(np.argmax(beyond))
             raise InputError(
@@ -240,8 +242,3 @@ def python_values(column: Array) -> list[Any]:
     if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
         column = np.ma.masked_where(~finite, column)
     return (column.astype(np.int64) if column.dtype == bool else column).tolist()
-
-
-def is_code(cells: Array) -> bool:
-    """Whether digits would lose something as numbers: the zeros of '007', or the end of a long bar code."""
-    return bool(re.search(r"\n(?:0[0-9]+|[0-9]{16,})\n", "\n".join(["", *cells.tolist(), ""])))

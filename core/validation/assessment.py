@@ -13,8 +13,9 @@ from ..errors import InputError, listing
 from ..model.classifier import MOST_CLASSES
 from ..raster import Band, find_band
 from ..survey import lineage
+from ..survey.accounting import Accounting
 from ..survey.assembly import Survey, TargetSettings, assemble
-from ..survey.covariates import Accounting, CovariateSettings, classify_covariates
+from ..survey.covariates import CovariateSettings, classify_covariates
 from ..survey.placement import GridSettings
 from ..tables.table import Table
 from .class_scores import ClassScores, score_classes
@@ -54,11 +55,13 @@ class Assessment:
     def columns(self) -> dict[str, Array]:
         """Each score of a numeric map, with a 95 % interval from resampling the locations."""
         groups, random = self.survey.samples.groups, np.random.default_rng(0)
-        members = np.split(np.argsort(groups, kind="stable"), np.flatnonzero(np.diff(np.sort(groups))) + 1)
-        size, draws = min(len(members), MOST_RESAMPLED), []
+        order, counts = np.argsort(groups, kind="stable"), np.unique(groups, return_counts=True)[1]
+        starts, size, draws = np.cumsum(counts) - counts, min(len(counts), MOST_RESAMPLED), []
         for _ in range(RESAMPLES):
             job.checkpoint()
-            rows = np.concatenate([members[place] for place in random.integers(len(members), size=size)])
+            places = random.integers(len(counts), size=size)
+            held = counts[places]  # every row of a drawn location is taken
+            rows = order[np.repeat(starts[places] + held - np.cumsum(held), held) + np.arange(held.sum())]
             scores = score(*(values[rows] for values in (self.observed, self.predicted, *self.limits)))
             draws.append([scores[key] for key in METRICS])
         values = np.array([self.scores[key] for key in METRICS])
@@ -66,7 +69,7 @@ class Assessment:
             np.quantile(column[np.isfinite(column)], [0.025, 0.975]) if np.isfinite(column).any() else [np.nan] * 2
             for column in np.array(draws).T
         ]
-        lower, upper = values + (np.array(ends).T - values) * np.sqrt(size / len(members))
+        lower, upper = values + (np.array(ends).T - values) * np.sqrt(size / len(counts))
         return {"score": np.array(list(METRICS)), "value": values, "lower": lower, "upper": upper}
 
 
@@ -87,8 +90,6 @@ def assess(
 
     `kind` is one of `KINDS`. Unless `any_points`, the map's own training samples are refused.
     """
-    if table.xy is None:
-        raise InputError(f"'{table.name}' has no locations. Set X_FIELD, Y_FIELD and SAMPLE_CRS.")
     classes = _holds_classes(table, target, band) if kind == "auto" else kind == "classes"
     limits = [find_band(name, uncertainty) for name in LIMITS] if uncertainty else []
     if None in limits or (limits and classes):
