@@ -10,18 +10,12 @@ from ..arrays import Floats
 from ..data import Sites, located
 from ..spatial.depth_kriging import DepthKriging
 from ..storable import require, storable
-from .applicability import Applicability
+from .applicability import OUTSIDE, Applicability, judge
 from .distribution import Distribution
-from .fit import CLIPPED, OUTSIDE
-from .products import Mappable, Produced, Product, Request
+from .fit import CLIPPED
+from .products import BANDS, Mappable, Produced, Product, Request
 from .transforms import Transform
 from .uncertainty import Uncertainty
-
-KINDS = {
-    "uncertainty": ("sd", "lower", "upper"),
-    "exceedance": ("exceedance",),
-    "applicability": ("dissimilarity", "applicable"),
-}
 
 
 def interval_name(name: str, interval: Floats) -> str:
@@ -55,28 +49,18 @@ class DepthModel(Mappable):
     def __post_init__(self) -> None:
         require(len(self.intervals) == len(self.uncertainties) == len(self.applicabilities), "its depths do not match")
 
-    @property
-    def covariates(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def categorical(self) -> frozenset[str]:
-        return frozenset()
-
     def products(self) -> dict[str, Product]:
         return {
             key: Product(tuple(interval_name(kind, interval) for kind in kinds for interval in self.intervals))
-            for key, kinds in {"prediction": (self.name,), **KINDS}.items()
+            for key, kinds in {"prediction": (self.name,), **BANDS}.items()
         }
 
     def produce(self, sites: Sites, request: Request) -> Produced:
         xy, wanted, values = located(sites.xy), set(request.products), {}
         counts: Counter[str] = Counter()
         if "applicability" in wanted:
-            index = np.array([each.index(xy) for each in self.applicabilities])
-            inside = index <= np.array([[each.threshold] for each in self.applicabilities])
-            values["applicability"] = np.vstack([index, inside])
-            counts[f"{OUTSIDE} at one depth or more"] = int((~inside).any(axis=0).sum())
+            judged, counts[f"{OUTSIDE} at one depth or more"] = judge(self.applicabilities, xy, None)
+            values["applicability"] = judged.reshape(-1, len(xy))
         if wanted == {"applicability"}:
             return Produced(values, counts)
 

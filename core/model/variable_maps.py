@@ -20,12 +20,8 @@ class VariableMaps(Mappable):
     variables: SpatialVariables
 
     @property
-    def covariates(self) -> tuple[str, ...]:
-        return self.encoding.covariates
-
-    @property
-    def categorical(self) -> frozenset[str]:
-        return self.encoding.categorical
+    def encodings(self) -> tuple[Encoding, ...]:
+        return (self.encoding,)
 
     def products(self) -> dict[str, Product]:
         return {"variables": Product(self.variables.names)}

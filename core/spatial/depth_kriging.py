@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from .. import job
 from ..arrays import Floats, Integers
 from ..libraries import pykrige, scipy
 from ..storable import require, storable
+from .likelihood import Trial, Whitener, descend
 
 NEIGHBOURING_PROFILES = 20
 PATCH_PROFILES = 8
@@ -167,45 +168,37 @@ def _fit_variogram(
     Binned variograms fail here: nearly all close pairs are vertical, and there are few of them beside the others.
     """
     variance = max(float(residuals.var()), 1e-24)
-    groups = compact_groups(xy, np.bincount(profile).astype(float), LIKELIHOOD_BLOCK)
-    blocks = []
-    for at in np.unique(np.linspace(0, len(groups) - 1, LIKELIHOOD_BLOCKS).round().astype(int)):
-        rows = np.flatnonzero(np.isin(profile, groups[at]))[:LIKELIHOOD_BLOCK]
-        across = scipy.spatial.distance.cdist(xy[profile[rows]], xy[profile[rows]], "sqeuclidean")
-        blocks.append((across, (depth[rows, None] - depth[rows]) ** 2, residuals[rows] / np.sqrt(variance)))
+    rows = _likelihood_blocks(xy, profile)
+    real = rows >= 0
+    across = np.array([scipy.spatial.distance.cdist(each, each, "sqeuclidean") for each in xy[profile[rows]]])
+    down = (depth[rows][:, :, None] - depth[rows][:, None]) ** 2
+    whitener, paired = Whitener((real * residuals[rows] / variance**0.5)[..., None]), real[:, :, None] & real[:, None]
     spacing = max(float(np.median(scipy.spatial.cKDTree(xy).query(xy, 2)[0][:, 1])), 1e-3)
     extent = max(float(np.hypot(*np.ptp(xy, axis=0))), 10 * spacing)
+    distances = lru_cache(1)(lambda stretch: np.sqrt(across + down * stretch**2))
+    correlations = lru_cache(4)(lambda reach, stretch: np.exp(distances(stretch) * (-1 / reach)) * paired)
 
-    def model(logs: Floats, scale: float = 1.0) -> DepthVariogram:
+    def trial_at(logs: Floats) -> Trial[DepthVariogram]:
         nugget, short_sill, long_sill, short, long, stretch = np.exp(logs).tolist()
-        return DepthVariogram(nugget * scale, (short_sill * scale, long_sill * scale), (short, long), stretch)
-
-    def cost(logs: Floats) -> tuple[float, Floats]:
-        job.checkpoint()
-        terms = [_block_cost(model(logs), *block) for block in blocks]
-        return sum(value for value, _ in terms), np.sum([gradient for _, gradient in terms], axis=0)
+        matrix = correlations(short, stretch) * (short_sill / long_sill)
+        matrix += correlations(long, stretch)
+        np.multiply(matrix, long_sill, out=whitener.covariances)
+        whitener.variances[:] = np.where(real, nugget + short_sill + long_sill, 1)
+        (errors,), deviations = whitener.whiten()
+        sills = (short_sill * variance, long_sill * variance)
+        model = DepthVariogram(nugget * variance, sills, (short, long), stretch)
+        return Trial(model, float(errors @ errors + 2 * deviations.sum()), np.append(errors, deviations))
 
     stretches = (anisotropy, anisotropy) if anisotropy else (spacing / 1e5, extent)
     bounds = np.log([(1e-3, 2), (1e-4, 5), (1e-4, 5), (spacing / 1e3, extent), (spacing / 2, 3 * extent), stretches])
     start = np.log([0.1, 0.45, 0.45, spacing / 2, extent / 6, anisotropy or spacing / 150])
-    found = scipy.optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-5})
-    return model(found.x, variance)
+    return descend(trial_at, [start], bounds).model
 
 
-def _block_cost(model: DepthVariogram, across: Floats, down: Floats, values: Floats) -> tuple[float, Floats]:
-    """Twice the negative log-likelihood, and its gradient in the logarithms of the parameters."""
-    vertical = down * model.anisotropy**2
-    distance = np.sqrt(across + vertical)
-    parts = [sill * np.exp(-distance / reach) for sill, reach in zip(model.sills, model.ranges, strict=True)]
-    factor = scipy.linalg.cho_factor(parts[0] + parts[1] + model.nugget * np.eye(len(values)), check_finite=False)
-    inverse = scipy.linalg.cho_solve(factor, np.eye(len(values)), check_finite=False)
-    dual = inverse @ values
-    change = inverse - np.outer(dual, dual)
-    slopes = [change * part / reach for part, reach in zip(parts, model.ranges, strict=True)]
-    gradient = [
-        model.nugget * np.trace(change),
-        *(np.vdot(change, part) for part in parts),
-        *(np.vdot(slope, distance) for slope in slopes),
-        -np.vdot(slopes[0] + slopes[1], vertical / np.maximum(distance, 1e-12)),
-    ]
-    return float(values @ dual + 2 * np.log(np.diag(factor[0])).sum()), np.array(gradient)
+def _likelihood_blocks(xy: Floats, profile: Integers) -> Integers:
+    """(blocks, size) horizons of neighbouring profiles, padded with -1."""
+    groups = compact_groups(xy, np.bincount(profile).astype(float), LIKELIHOOD_BLOCK)
+    chosen = np.unique(np.linspace(0, len(groups) - 1, LIKELIHOOD_BLOCKS).round().astype(int))
+    blocks = [np.flatnonzero(np.isin(profile, groups[at]))[:LIKELIHOOD_BLOCK] for at in chosen]
+    size = max(map(len, blocks))
+    return np.array([np.pad(rows, (0, size - len(rows)), constant_values=-1) for rows in blocks])
