@@ -18,6 +18,7 @@ from .products import Request
 
 # The mean uses every cell. Its interval uses a random selection, which is smaller where there are very many polygons.
 MOST_SELECTED, FEWEST_SELECTED, SELECTED_IN_ALL = 1000, 50, 500_000
+POLYGONS_AT_ONCE = 12
 CELLS_ACROSS, MOST_CELLS = 100, 1_000_000
 FIELDS = ("mean", "sd", "lower", "upper", "cells", "mapped_ha", "mapped_pct")
 
@@ -64,11 +65,19 @@ def area_means(
     with job.stage("Fitting the correlation of the errors", 0.5, 0.6), job.single_threaded_blas():
         averaging = Averaging(model.training)
 
-    def summarise(index: int) -> list[float]:
-        tally, shape, grid = tallies[index], shapes[index], stack.grid
-        centres = grid.centres(*(tally.selected[:, 1:].T if tally.inside else _cell_within(shape, grid)))
-        values = stack.sample(centres) if len(centres) else np.full(1, np.nan)
-        if not np.isfinite(values).all():
+    def summarise_all(batch: Integers) -> list[list[float]]:
+        """Neighbouring polygons lie in the same blocks of the rasters, which are then read once."""
+        cells = [
+            tallies[i].selected[:, 1:].T if tallies[i].inside else _cell_within(shapes[i], stack.grid) for i in batch
+        ]
+        centres = [stack.grid.centres(*each) for each in cells]
+        values = np.split(stack.sample(np.vstack(centres)), np.cumsum([len(each) for each in centres])[:-1], axis=1)
+        return [summarise(tallies[i], shapes[i], *each) for i, *each in zip(batch, centres, values, strict=True)]
+
+    def summarise(tally: _Tally, shape: Outline, centres: Floats, values: Floats) -> list[float]:
+        job.checkpoint()
+        grid = stack.grid
+        if not len(centres) or not np.isfinite(values).all():
             return [np.nan] * 4 + [0, 0, 0]
         xy = None if frame is None else frame.to_metres(centres, grid.crs)
         sites = Sites(xy, dict(zip(stack.names, values, strict=True)))
@@ -86,7 +95,8 @@ def area_means(
     order = np.lexsort((boxes[:, 0], np.argsort(np.argsort(boxes[:, 1])) * 16 // len(shapes)))
     table = np.empty((len(shapes), len(FIELDS)))
     with job.stage("Finding the intervals", 0.6, 1):
-        table[order] = list(job.parallel_map(summarise, order.tolist()))
+        batches = np.array_split(order, max(min(len(order), 4), len(order) // POLYGONS_AT_ONCE))
+        table[order] = np.vstack(list(job.parallel_map(summarise_all, batches)))
     if np.isnan(table[:, 0]).all():
         raise InputError("No polygon lies where every covariate has data. Check the polygons' CRS.")
     columns: dict[str, Array] = dict(zip(FIELDS, table.T, strict=True))
