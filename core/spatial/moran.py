@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import job
-from ..arrays import Floats, Integers
+from ..arrays import Array, Floats, Integers
 from ..errors import InputError
 from ..libraries import scipy
 from .idw import merge_replicates
@@ -16,6 +16,7 @@ DEFAULT_PERMUTATIONS = 999
 FEWEST_LOCATIONS = 5
 MOST_LINKS = 20_000_000
 SIGNIFICANCE = 0.05
+TIE = 1e-9
 CLUSTERS = ("not significant", "high-high", "low-high", "low-low", "high-low", "no neighbours")
 
 
@@ -99,7 +100,8 @@ class Autocorrelation:
         p = np.nan
         if permutations:
             runs = job.blocks(permutations, max(min(100, 20_000_000 // w.nnz), 1))
-            p = float(_two_sided(np.concatenate(list(job.parallel_map(shuffled, runs))), np.array(index)))
+            simulated = np.concatenate(list(job.parallel_map(shuffled, runs)))
+            p = float(_two_sided(_in_tails(simulated, index).sum(axis=1), permutations))
         return GlobalMoran(index, expected, float(score), float(2 * scipy.special.ndtr(-abs(score))), p)
 
     def local(self, permutations: int = DEFAULT_PERMUTATIONS, seed: int = 0) -> LocalMoran:
@@ -110,16 +112,21 @@ class Autocorrelation:
         draws = np.array([generator.choice(len(z), counts.max() + 1, replace=False) for _ in range(permutations)])
         running = np.vstack([np.zeros(permutations), z[draws].cumsum(axis=1).T])
 
-        def p_values(rows: slice) -> Floats:
-            sums = running[counts[rows]]
-            # A location that drew itself takes the next draw instead.
-            run, position = np.nonzero((draws >= rows.start) & (draws < rows.stop))
-            site = draws[run, position]
-            run, site = run[position < counts[site]], site[position < counts[site]]
-            sums[site - rows.start, run] += z[draws[run, counts[site]]] - z[site]
-            return _two_sided(sums, (lag * counts)[rows, None])
-
-        p = np.concatenate(list(job.parallel_map(p_values, job.blocks(len(z), 2_000_000 // permutations))))
+        # Locations with as many neighbours share their sums, so each only needs its place among them.
+        observed, tails = lag * counts, np.empty((2, len(z)), int)
+        for count in np.unique(counts):
+            job.checkpoint()
+            sums, alike = np.sort(running[count]), counts == count
+            tails[0, alike] = permutations - np.searchsorted(sums, observed[alike] - TIE)
+            tails[1, alike] = np.searchsorted(sums, observed[alike] + TIE, "right")
+        # A location that drew itself takes the next draw instead.
+        run, position = np.nonzero(np.arange(draws.shape[1]) < counts[draws])
+        site = draws[run, position]
+        drawn = running[counts[site], run]
+        change = _in_tails(drawn + z[draws[run, counts[site]]] - z[site], observed[site]) - _in_tails(
+            drawn, observed[site]
+        )
+        p = _two_sided(tails + [np.bincount(site, each, len(z)) for each in change], permutations)
         p[counts == 0] = np.nan
         adjusted = false_discovery(p)
         quadrant = np.where(lag > 0, np.where(z > 0, 1, 2), np.where(z > 0, 4, 3))
@@ -128,10 +135,14 @@ class Autocorrelation:
         return LocalMoran(index[self.place], p[self.place], adjusted[self.place], cluster[self.place])
 
 
-def _two_sided(simulated: Floats, observed: Floats) -> Floats:
-    """Twice the smaller tail along the last axis. Ties count against significance."""
-    above, below = (simulated >= observed - 1e-9).sum(axis=-1), (simulated <= observed + 1e-9).sum(axis=-1)
-    return np.minimum(2 * (np.minimum(above, below) + 1) / (simulated.shape[-1] + 1), 1.0)
+def _in_tails(simulated: Floats, observed: Floats | float) -> Integers:
+    """Whether each is in the upper tail, and whether in the lower. Ties are in both, and count against significance."""
+    return np.array([simulated >= observed - TIE, simulated <= observed + TIE], np.int8)
+
+
+def _two_sided(tails: Array, permutations: int) -> Floats:
+    """Twice the smaller of the two tails' shares."""
+    return np.minimum(2 * (tails.min(axis=0) + 1) / (permutations + 1), 1.0)
 
 
 def false_discovery(p: Floats) -> Floats:
