@@ -1,5 +1,6 @@
 """Terrain attributes against analytic surfaces, brute force, gdaldem and SAGA."""
 
+import heapq
 import shutil
 import tracemalloc
 
@@ -145,6 +146,27 @@ def test_filling_reaches_the_spill_level_and_leaves_everything_draining(seed):
     np.testing.assert_array_equal(again, framed)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_filling_matches_a_plain_priority_flood(seed):
+    """Give or take one step's fall, as cells of equal height may be taken in another order."""
+    framed = np.pad(hills(210, 200, seed) / 100, 1, constant_values=np.nan).astype(np.float32)
+    framed += np.hypot(*np.ogrid[-106:106, -101:101]) * (seed - 1) / 20 - np.nanmean(framed)  # a dome, none, a bowl
+    expected, reached = framed.copy(), ndimage.binary_dilation(np.isnan(framed), np.ones((3, 3)))
+    heap = sorted(
+        (framed[row, column], row, column) for row, column in np.argwhere(reached & ~np.isnan(framed)).tolist()
+    )
+    while heap:
+        level, row, column = heapq.heappop(heap)
+        for down, right in filling.RING:
+            if not reached[cell := (row + down, column + right)]:
+                reached[cell] = True
+                if expected[cell] <= level:
+                    expected[cell] = level + np.float32(1e-5 * np.hypot(7 * down, 10 * right))
+                heapq.heappush(heap, (expected[cell], *cell))
+    filling.fill_sinks(framed, 10, 7)
+    np.testing.assert_allclose(framed, expected, atol=1.3e-4, rtol=0)
+
+
 def test_all_water_leaves_at_the_edges_and_voids(derive, make_raster):
     z = with_voids(np.round(hills(70, 80)), share=0.001)
     found = derive(make_raster("dem", z, (10, 15)), ["elevation", "catchment_area"])
@@ -160,11 +182,12 @@ def test_wetness_on_an_even_slope(derive, make_raster):
     np.testing.assert_allclose(found["twi"][:, 30], np.log(10 * np.arange(1, 21) / 0.1), rtol=1e-4)
 
 
-def test_spreading_over_flats_reaches_the_fixed_point_of_boehners_rule():
+@pytest.mark.parametrize(("shape", "slope"), [((40, 50), 0.03), ((65, 97), 0.002), ((33, 1), 0.01), ((64, 32), 1e-4)])
+def test_spreading_over_flats_reaches_the_fixed_point_of_boehners_rule(shape, slope):
     random = np.random.default_rng(1)
     area, slopes = (
         np.pad(with_voids(values), 1, constant_values=np.nan).astype(np.float32)
-        for values in (np.exp(random.normal(5, 2, (40, 50))), random.exponential(0.03, (40, 50)))
+        for values in (np.exp(random.normal(5, 2, shape)), random.exponential(slope, shape))
     )
     kept, expected = np.nan_to_num(10.0 ** (-slopes * np.exp(10.0**slopes))), np.nan_to_num(area)
     for _ in range(200):

@@ -3,12 +3,14 @@
 Whole-DEM arrays are float32 inside a frame of NaN one cell wide, and `dx` and `dy` have a value for each of their rows.
 """
 
+import heapq
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import job
-from ..arrays import Array, Flags, Floats, Integers
+from ..arrays import Array, Floats, Integers
 from ..jit import fast_kernel, kernel
 from .filling import CELLS_A_CALL, neighbour_distances, neighbour_offsets
 from .surface import four_point_tangent
@@ -18,6 +20,7 @@ LEAST_TANGENT = 0.001  # keeps the plain index finite on flats
 SUCTION = 10.0  # this and the next are SAGA's defaults
 SLOPE_OFFSET = np.float32(np.radians(0.1))
 DONE = 255
+SQUARE = 32  # the side of the squares of cells that are settled together
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,21 @@ class Catchments:
     slope: Floats
 
 
+def _by_strips(work: Callable[[slice], None], framed: Floats) -> None:
+    """Do `work` on the rows inside the frame, in strips that fit in the processor's cache."""
+    strips = job.blocks(len(framed) - 2, max(1, 200_000 // framed.shape[1]))
+    with job.quiet():
+        list(job.parallel_map(work, [slice(rows.start + 1, rows.stop + 1) for rows in strips]))
+
+
 def local_slopes(framed: Floats, dx: Floats, dy: Floats) -> Floats:
     """Radians."""
     slopes = np.full_like(framed, np.nan)
-    for rows in job.blocks(len(framed) - 2, max(1, 100_000 // framed.shape[1])):
-        job.checkpoint()
-        inner = slice(rows.start + 1, rows.stop + 1)
-        slopes[inner, 1:-1] = np.arctan(four_point_tangent(framed[rows.start : rows.stop + 2], dx[inner], dy[inner]))
+
+    def measure(rows: slice) -> None:
+        slopes[rows, 1:-1] = np.arctan(four_point_tangent(framed[rows.start - 1 : rows.stop + 1], dx[rows], dy[rows]))
+
+    _by_strips(measure, framed)
     return slopes
 
 
@@ -104,47 +115,79 @@ def _drain(
 
 def spread_over_flats(area: Floats, slopes: Floats) -> Floats:
     """Böhner's modified catchment area: a cell takes a share of its wettest neighbour's, nearly all of it if flat."""
-    kept = np.empty_like(slopes)
-    for rows in job.blocks(len(slopes), max(1, 100_000 // slopes.shape[1])):
+    kept = np.zeros_like(slopes)
+
+    def share(rows: slice) -> None:
         exponent = slopes[rows] * np.float32(np.log(SUCTION))
-        kept[rows] = np.exp(-exponent * np.exp(np.exp(np.minimum(exponent, 1))))
-    np.nan_to_num(kept, copy=False)
+        np.fmax(np.exp(-exponent * np.exp(np.exp(np.minimum(exponent, 1)))), 0, out=kept[rows])
+
+    _by_strips(share, slopes)
     modified = np.fmax(area, 0)
-    stale = np.ones(len(area), bool)
-    stale[[0, -1]] = False
-    order = np.arange(1, len(area) - 1)
-    while stale[1:-1].any():
-        for rows in job.blocks(len(order), max(1, 10 * CELLS_A_CALL // area.shape[1])):
-            job.checkpoint()
-            _sweep(modified, kept, stale, order[rows])
-        order = order[::-1].copy()
+    offers = np.maximum.reduceat(modified[1:-1, 1:-1], np.arange(0, area.shape[1] - 2, SQUARE), axis=1)
+    offers = np.maximum.reduceat(offers, np.arange(0, len(offers), SQUARE))
+    while offers.any():
+        job.checkpoint()
+        _spread(modified, kept, offers)
     modified[np.isnan(area)] = np.nan
     return modified
 
 
 @kernel
-def _sweep(area: Floats, kept: Floats, stale: Flags, rows: Integers) -> None:
-    """Settle each stale row against the rows beside it, then along itself both ways."""
-    width = area.shape[1]
-    for row in rows:
-        if not stale[row]:
+def _spread(area: Floats, kept: Floats, offers: Floats) -> None:
+    """Settle squares for a while. `offers` is the largest area that each has yet to take up, or 0.
+
+    The largest goes first, since whatever a smaller one spread would be overrun.
+    """
+    height, width, across = area.shape[0] - 1, area.shape[1] - 1, offers.shape[1]
+    pending = offers.ravel()
+    heap = [(-pending[square], square) for square in range(len(pending)) if pending[square]]
+    heapq.heapify(heap)
+    for _ in range(5 * CELLS_A_CALL // SQUARE**2):
+        if not heap:
+            break
+        offer, square = heapq.heappop(heap)
+        if -offer != pending[square]:
             continue
-        above, line, below, share = area[row - 1], area[row], area[row + 1], kept[row]
-        changes = 0
-        for left in range(width - 2):
-            most = max(above[left], above[left + 1], above[left + 2], below[left], below[left + 1], below[left + 2])
-            offered = most * share[left + 1]
-            changes += offered > line[left + 1]
-            line[left + 1] = max(offered, line[left + 1])
-        for step in (1, -1):
-            carried = np.float32(0)
-            for column in range(0 if step > 0 else width - 1, width if step > 0 else -1, step):
-                offered = carried * share[column]
-                changes += offered > line[column]
-                carried = line[column] = max(offered, line[column])
-        stale[row] = False
-        if changes:
-            stale[row - 1] = stale[row + 1] = True
+        top, left = 1 + square // across * SQUARE, 1 + square % across * SQUARE
+        bottom, right = min(top + SQUARE, height), min(left + SQUARE, width)
+        while _sweep(area, kept, top, bottom, left, right):
+            pass
+        pending[square] = 0
+        for row in range(max(top - 1, 1), min(bottom + 1, height)):
+            for column in range(left - 1, right + 1, right - left + 1 if top <= row < bottom else 1):
+                if not 0 < column < width:
+                    continue
+                most = np.float32(0)
+                for beside in range(row - 1, row + 2):
+                    most = max(most, area[beside, column - 1], area[beside, column], area[beside, column + 1])
+                offer, square = most * kept[row, column], (row - 1) // SQUARE * across + (column - 1) // SQUARE
+                if offer > max(area[row, column], pending[square]):
+                    pending[square] = offer
+                    heapq.heappush(heap, (-offer, square))
+
+
+@kernel
+def _sweep(area: Floats, kept: Floats, top: int, bottom: int, left: int, right: int) -> int:
+    """Go down a square and up again, raising each row from those beside it, then along itself. Counts the changes."""
+    columns, width, changes = slice(left - 1, right + 1), right - left, 0
+    for turn in range(top + 1 - bottom, bottom - top):
+        row = bottom - 1 - abs(turn)
+        above, line, below = area[row - 1, columns], area[row, columns], area[row + 1, columns]
+        share = kept[row, columns]
+        for at in range(width):
+            offer = (
+                max(above[at], above[at + 1], above[at + 2], below[at], below[at + 1], below[at + 2]) * share[at + 1]
+            )
+            changes += offer > line[at + 1]
+            line[at + 1] = max(offer, line[at + 1])
+        eastward, westward = line[0], line[width + 1]
+        for step in range(1, width + 1):  # both ways in one loop, as each step waits for the one before
+            one, other = np.uint64(step), np.uint64(width + 1 - step)
+            changes += eastward * share[one] > line[one]
+            eastward = line[one] = max(eastward * share[one], line[one])
+            changes += westward * share[other] > line[other]
+            westward = line[other] = max(westward * share[other], line[other])
+    return changes
 
 
 def wetness_index(area: Floats, slope: Floats, cell_width: Floats) -> Floats:

@@ -85,11 +85,13 @@ class Flatness:
         centre, (tall, wide) = surface.shifted(), self._cells_a_unit
         reach = range(-self.halo, self.halo + 1)
         offsets = [(i, j) for i in reach for j in reach if (i or j) and math.hypot(i / tall, j / wide) < radius - 0.01]
-        present = Surface((~np.isnan(surface.heights)).view(np.uint8), surface.halo, surface.dx, surface.dy)
+        missing = Surface(np.isnan(surface.heights).view(np.uint8), surface.halo, surface.dx, surface.dy)
         lower, counted = np.zeros((2, *centre.shape), np.min_scalar_type(len(offsets)))
+        counted += len(offsets)
         for offset in offsets:
             lower += (surface.shifted(*offset) < centre).view(np.uint8)
-            counted += present.shifted(*offset)
+        for offset in offsets if missing.heights.any() else ():
+            counted -= missing.shifted(*offset)
         return np.where(counted > 0, lower / np.maximum(counted, 1, dtype=np.float32), np.float32(0.5)) + centre * 0
 
     def pyramid(self, first: Floats, dx: Floats, dy: Floats) -> Pyramid:
