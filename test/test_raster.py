@@ -127,3 +127,29 @@ def test_samples_over_several_utm_zones_keep_true_distances():
     xy = np.array([[175.0, 0], [-175, 0], [179, 3]])
     metres = Frame.around(xy, "EPSG:4326").to_metres(xy, "EPSG:4326")
     assert np.linalg.norm(metres[0] - metres[1]) == pytest.approx(1_113_195, rel=1e-3)
+
+
+@pytest.mark.parametrize("size", [3, 7, 25])
+def test_a_gap_changes_no_resampled_cell_far_from_it(make_raster, size):
+    values = np.random.default_rng(size).normal(size=(40, 40))
+    holed = np.where(np.indices(values.shape).sum(axis=0) == 0, np.nan, values)
+    bands = open_bands(make_raster("whole", values)) + open_bands(make_raster("holed", holed))
+    around = bands[0].grid.part(bands[0].grid.whole.grown(2))
+    whole, gapped = Stack(bands, Grid.covering(around.bounds, around.crs, size, size)).read()[:, 60 // size :]
+    np.testing.assert_allclose(whole, gapped, atol=1e-6)
+
+
+def test_a_written_file_keeps_an_even_sample_of_each_band(tmp_path):
+    grid, file = Grid("EPSG:32633", 0, 0, 1, 1, 700, 600), RasterFile(tmp_path / "out.tif", ["row", "column"])
+    map_tiles(lambda tile: [np.mgrid[tile.window.slices()].astype(float)], Stack((), grid), [file])
+    expected = np.mgrid[:600:3, :700:3].reshape(2, -1)
+    np.testing.assert_array_equal(np.sort([file.written(0), file.written(1)]), np.sort(expected))
+
+
+@pytest.mark.parametrize("name", ["cloud.tif", "other.img"])
+def test_blocks_without_data_survive_a_conversion(tmp_path, name):
+    values = np.full((1, 600, 600), np.nan, np.float32)
+    values[0, :100, :100], values[0, 256:512, 256:512] = 5, 0
+    file = RasterFile(tmp_path / name, ["x"], cloud_optimised=True)
+    writing.write_raster(file, Grid("EPSG:32633", 0, 0, 1, 1, 600, 600), values)
+    np.testing.assert_array_equal(Stack.of(open_bands(file.path)).read(), values)

@@ -62,6 +62,7 @@ class Band:
     block: tuple[int, int]
     dtype: str
     nodata: float | None = None
+    has_mask: bool = False
     scale: float = 1.0
     offset: float = 0.0
     unit: str = ""
@@ -88,16 +89,16 @@ class Band:
         checked(lambda: band.ReadAsArray(*where, buf_obj=out), f"The raster '{self.layer}' cannot be read")
         if self.nodata is not None and not np.isnan(self.nodata):
             _blank(out, out == self._as_read(self.nodata, out.dtype))
-        if band.GetMaskFlags() & osgeo.gdal.GMF_PER_DATASET:
+        if self.has_mask:
             _blank(out, band.GetMaskBand().ReadAsArray(*where) == 0)
         untagged = np.fmin.reduce(out, axis=None) <= SENTINELS[0] or np.fmax.reduce(out, axis=None) >= HUGE
         if untagged:
             untagged = _blank(out, np.isin(out, np.array(SENTINELS, out.dtype)) | (np.abs(out) >= HUGE))
         if (self.scale, self.offset) != (1, 0):
-            out[...] = out * np.float64(self.scale) + self.offset
+            np.add(np.multiply(out, self.scale, dtype=float), self.offset, out=out, casting="same_kind")
         for low, high in self.nodata_ranges:
             slack = 1e-7 * max((abs(end) for end in (low, high) if np.isfinite(end)), default=0)  # QGIS holds float32
-            _blank(out, ~((out < low - slack) | (out > high + slack)))
+            _blank(out, (out >= low - slack) & (out <= high + slack))
         return bool(untagged)
 
     def _summarise(self, dataset: Any, window: Window, out: Floats, statistic: str, size: int) -> bool:
@@ -173,6 +174,7 @@ def _bands(dataset: Any, path: str, layer: str, crs: str) -> list[Band]:
                 block=(band.GetBlockSize()[1], band.GetBlockSize()[0]),
                 dtype=dtype.name,
                 nodata=band.GetNoDataValue(),
+                has_mask=bool(band.GetMaskFlags() & osgeo.gdal.GMF_PER_DATASET),
                 scale=band.GetScale() or 1.0,
                 offset=band.GetOffset() or 0.0,
                 unit=band.GetUnitType() or "",

@@ -106,9 +106,9 @@ class Grid:
         return transform_bounds(self.bounds, self.crs, crs)
 
     def centres(self, rows: Integers | Floats, columns: Integers | Floats) -> Floats:
-        """(n, 2) coordinates of the centres of these cells."""
+        """(..., 2) coordinates of the centres of these cells. Rows and columns broadcast."""
         x, y = self.west + (columns + 0.5) * self.cell_width, self.north - (rows + 0.5) * self.cell_height
-        return np.column_stack([x, y])
+        return np.stack(np.broadcast_arrays(*np.atleast_1d(x, y)), axis=-1)
 
     def locate(self, xy: Floats) -> tuple[Integers, Integers]:
         """The row and column under each finite point; they may lie beyond the grid."""
@@ -116,7 +116,7 @@ class Grid:
         return np.floor(rows).astype(np.int64), np.floor(columns).astype(np.int64)
 
     def centres_in_metres(self, rows: Integers, columns: Integers, frame: Frame) -> Floats:
-        """(n, 2) centres of these cells in a model's plane."""
+        """(..., 2) centres of these cells in a model's plane."""
         if same_crs(self.crs, frame.crs):
             return self.centres(rows, columns) * frame.unit
         down, across = np.mgrid[
@@ -128,7 +128,7 @@ class Grid:
         by_row = lattice[i] + (lattice[i + 1] - lattice[i]) * (v / CONTROL_SPACING)[:, None]
         left = by_row[rows, j]
         points = left + (by_row[rows, j + 1] - left) * (u / CONTROL_SPACING)
-        return np.column_stack([points.real, points.imag])
+        return np.stack([points.real, points.imag], axis=-1)
 
     def ground_cell_sizes(self) -> Floats:
         """(height, 2) width and height of each row's cells in metres.

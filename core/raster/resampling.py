@@ -13,6 +13,7 @@ from .crs import reference, same_crs, transform
 from .grid import Grid, Window, bounds_of
 
 MAX_SOURCE_CELLS = 2**23
+TOLERANCE = 0.001  # source cells by which interpolated coordinates may be off
 
 
 def resample(band: Band, dataset: Any, grid: Grid, out: Floats, thin: bool = False) -> bool:
@@ -42,7 +43,8 @@ def resample(band: Band, dataset: Any, grid: Grid, out: Floats, thin: bool = Fal
     method = "near" if band.categorical or thin else "average" if ratio > 1.5 else "bilinear"
     crs = ("", "") if same_crs(band.grid.crs, grid.crs) else (band.grid.crs, grid.crs)
     target = np.full(out.shape, np.nan, out.dtype)
-    _warp(in_memory(source, placed, crs[0]), in_memory(target, grid.geotransform, crs[1]), method, band.layer)
+    datasets = in_memory(source, placed, crs[0]), in_memory(target, grid.geotransform, crs[1])
+    _warp(*datasets, method, bool(np.isnan(source).any()), band.layer)
     out[...] = target
     return untagged
 
@@ -56,9 +58,11 @@ def in_memory(values: Any, geotransform: tuple[float, ...], crs: str = "") -> An
     return dataset
 
 
-def _warp(source: Any, target: Any, method: str, layer: str) -> None:
+def _warp(source: Any, target: Any, method: str, has_gaps: bool, layer: str) -> None:
     # GDAL would derive the kernel's width from each window's shape, and tiles would then disagree at their seams.
-    options = f"-r {method} -et 0.001 -srcnodata nan -dstnodata nan -wo XSCALE=1 -wo YSCALE=1 -wm 512 -novshift"
+    options = f"-r {method} -et {TOLERANCE} -wo XSCALE=1 -wo YSCALE=1 -wm 512 -novshift"
+    if has_gaps:  # GDAL's quick kernels take no nodata
+        options += " -srcnodata nan -dstnodata nan"
     checked(lambda: osgeo.gdal.Warp(target, source, options=options), f"The raster '{layer}' cannot be resampled")
     target.FlushCache()
 

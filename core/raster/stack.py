@@ -107,11 +107,12 @@ class Stack:
     def tile_shape(self, halo: int = 0, extra_bands: int = 0) -> tuple[int, int]:
         """Rows and columns of a tile. They follow the files' layout and never the thread count."""
         tallest = max((band.block[0] for band in self.bands if band.block[0] <= 1024), default=1)
-        rows = BLOCK * min(math.ceil(max(tallest, 4 * halo) / BLOCK), 8)
+        # A halo, however thin, has the ring of blocks around the tile decoded too, so such tiles are larger.
+        rows = BLOCK * min(math.ceil(max(tallest, 4 * halo, 2 * BLOCK if halo else 0) / BLOCK), 8)
         # A strip is decoded whole whatever part is read, so files in strips get wide tiles.
         in_strips = any(band.block[1] >= band.size[1] > 2 * BLOCK for band in self.bands)
         affordable = TILE_BYTES // (rows * self.dtype.itemsize * max(len(self.bands) + extra_bands, 1))
-        columns = min(16 * BLOCK if in_strips else max(2 * BLOCK, rows), affordable)
+        columns = min(16 * BLOCK if in_strips else max(4 * BLOCK if halo else 2 * BLOCK, rows), affordable)
         return rows, BLOCK * max(columns // BLOCK, math.ceil(2 * halo / BLOCK), 1)
 
     def tiles(self, halo: int = 0, extra_bands: int = 0) -> list[Window]:
@@ -131,20 +132,22 @@ class Stack:
         """(bands, n) values of the cells under points, also beyond the grid's edge. `crs` defaults to the grid's."""
         xy = transform(xy, crs, self.grid.crs)
         values = np.full((len(self.bands), len(xy)), np.nan, self.dtype)
-        points = np.flatnonzero((np.abs(xy) < 1e10).all(axis=1))
+        points = np.flatnonzero(np.maximum(np.abs(xy[:, 0]), np.abs(xy[:, 1])) < 1e10)
         if not len(points) or not self.bands:
             return values
-        rows, columns = self.grid.locate(xy[points])
+        rows, columns = self.grid.locate(xy.take(points, axis=0))
         height, width = self.tile_shape()
-        tile = rows // height + 1j * (columns // width)
-        order = np.argsort(tile, kind="stable")
+        keys = [tiles - tiles.min() for tiles in (columns // width, rows // height)]
+        keys = [key.astype(np.min_scalar_type(key.max())) for key in keys]  # NumPy sorts short integers by counting
+        order = np.lexsort(keys)
+        starts = np.flatnonzero(np.diff(keys[0][order]) | np.diff(keys[1][order])) + 1
 
         def read_points(members: Integers) -> None:
             row, column = rows[members], columns[members]
             window = Window(int(row.min()), int(column.min()), int(np.ptp(row)) + 1, int(np.ptp(column)) + 1)
             values[:, points[members]] = self.read(window)[:, row - window.row, column - window.column]
 
-        for _ in job.parallel_map(read_points, np.split(order, np.flatnonzero(np.diff(tile[order])) + 1)):
+        for _ in job.parallel_map(read_points, np.split(order, starts)):
             pass
         return values
 

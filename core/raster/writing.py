@@ -28,7 +28,7 @@ class RasterFile:
     """A raster to write, in the format of its extension. NaN in what is written becomes nodata.
 
     It is float32 unless it has a `legend` from class code to label; then it is the smallest integer type that holds
-    the codes and a nodata value outside them.
+    the codes and a nodata value outside them. Writing keeps an even sample of the values, which `written` gives.
     """
 
     path: str | Path
@@ -37,6 +37,11 @@ class RasterFile:
     metadata: Mapping[str, str] = field(default_factory=dict)
     units: Sequence[str] = ()
     cloud_optimised: bool = False
+    _sample: list[Array] = field(default_factory=list, compare=False, repr=False)  # shared with copies by `replace`
+
+    def written(self, band: int) -> Array:
+        """Some 65,000 cells of a band (from 0), NaN for nodata: enough to style it without reading it back."""
+        return np.concatenate([part[band].ravel() for part in self._sample])
 
     def storage(self) -> tuple[Any, float]:
         """The data type and the nodata value."""
@@ -55,14 +60,26 @@ class Writer:
         gdal = osgeo.gdal
         self._file, self._grid, self._unflushed = file, grid, 0
         self._dtype, self._nodata = file.storage()
+        self._sample_step = math.ceil(math.sqrt(grid.cells) / BLOCK)
+        file._sample.clear()
         self._failure = f"'{Path(file.path).name}' could not be written (is the disk full?)"
         self._final = files.staged(file.path)
         self._driver = driver_for(file.path, file.cloud_optimised)
         self._path = self._final if self._driver == "GTiff" else self._final.with_name(f"{self._final.name}.tiles.tif")
+        # ZSTD is twice as quick, but some builds of QGIS and R cannot read it.
         self._compression = ["COMPRESS=DEFLATE", "BIGTIFF=IF_SAFER", f"NUM_THREADS={job.threads()}"]
-        # Level 1 is several times quicker than the default, and on floats the files differ by a few per cent.
-        options = [*self._compression, "ZLEVEL=1", "TILED=YES", f"BLOCKXSIZE={BLOCK}", f"BLOCKYSIZE={BLOCK}"]
-        options += ["INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", *(["PREDICTOR=3"] if file.legend is None else [])]
+        options = [
+            "TILED=YES",
+            f"BLOCKXSIZE={BLOCK}",
+            f"BLOCKYSIZE={BLOCK}",
+            "INTERLEAVE=BAND",
+            "PHOTOMETRIC=MINISBLACK",
+        ]
+        if self._driver == "GTiff":
+            # Level 1 is several times quicker than the default, and on floats the files differ by a few per cent.
+            options += [*self._compression, "ZLEVEL=1", *(["PREDICTOR=3"] if file.legend is None else [])]
+        else:  # only a stage on the way, so not worth compressing
+            options += ["SPARSE_OK=TRUE", "BIGTIFF=IF_SAFER"]
         kind = osgeo.gdal_array.NumericTypeCodeToGDALTypeCode(self._dtype)
         shape = (grid.width, grid.height, len(file.bands))
         create = gdal.GetDriverByName("GTiff").Create
@@ -86,6 +103,8 @@ class Writer:
 
     def write(self, window: Window, values: Array | Sequence[Array]) -> None:
         """Write (bands, height, width) values."""
+        sampled = tuple(slice(-start % self._sample_step, None, self._sample_step) for start in window[:2])
+        self._file._sample.append(np.array([layer[sampled] for layer in values], np.float32))
         for index, layer in enumerate(values):
             if not np.isnan(self._nodata):
                 layer = np.where(np.isnan(layer), self._nodata, layer)
