@@ -5,8 +5,13 @@ import pytest
 from qgis.core import QgsFeature, QgsGeometry, QgsProcessingException, QgsVectorLayer
 from scipy import ndimage
 from scipy.spatial import cKDTree
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 from soilmap.core import job
-from soilmap.core.raster import Stack, open_bands
+from soilmap.core.errors import InputError
+from soilmap.core.raster import Grid, Stack, open_bands
+from soilmap.core.survey import patches
+from soilmap.core.survey.clustering import k_means, silhouettes
 from soilmap.core.survey.design import infill, latin_hypercube, spatial_coverage
 from soilmap.core.survey.zones import make_zones
 
@@ -67,6 +72,48 @@ def test_a_field_in_a_large_scene_is_zoned_on_its_own_cells(run, make_raster, ma
     zones = read_raster(run("zones", COVARIATES=[scene], MASK=mask, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"])["zone"]
     assert zones.shape == (60, 60)
     assert np.isfinite(zones).sum() == pytest.approx(1800, abs=30)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_k_means_and_silhouettes_match_scikit_learn(seed):
+    random, count = np.random.default_rng(seed), 2 + seed
+    points = random.normal(0, 1, (3000, 3)) + random.normal(0, seed, (count, 3))[random.integers(count, size=3000)]
+    within, centres, labels = k_means(points.T.copy(), count, seed)
+    distances, nearest = cKDTree(centres).query(points)
+    assert (labels == nearest).all() and within == pytest.approx((distances**2).sum())
+    assert within < 1.01 * KMeans(count, n_init=4, random_state=seed).fit(points).inertia_
+    groupings = [labels[:300], np.arange(300) // 299 * 7]
+    expected = [silhouette_score(points[:300], grouping) for grouping in groupings]
+    assert silhouettes(points[:300].T, [*groupings, np.zeros(300, int)]) == pytest.approx([*expected, 0], abs=1e-6)
+
+
+def test_k_means_finds_groups_too_rare_for_its_starts():
+    points = np.concatenate([np.zeros(5000), [3, 3, -8, 1]])[None]
+    within, centres, _ = k_means(points, 4, 1)
+    assert within == pytest.approx(0) and sorted(centres.ravel()) == pytest.approx([-8, 0, 1, 3])
+
+
+@pytest.mark.parametrize("smoothing", [0, 1, 9])
+def test_a_cell_joins_the_centre_that_is_nearest_around_it(make_raster, monkeypatch, smoothing):
+    random = np.random.default_rng(smoothing)
+    values = random.uniform(size=(2, 90, 70)).astype(np.float32)
+    values[:, random.random((90, 70)) < 0.1] = np.nan
+    monkeypatch.setattr(Stack, "tile_shape", lambda *_: (50, 40))
+    zones = make_zones(Stack.of(open_bands(make_raster("noise", values))), 3, 0, smoothing)
+    scores = (values.T - np.nanmean(values, (1, 2), float)) / np.nanstd(values, (1, 2), float)
+    costs = [np.nan_to_num(np.linalg.norm(scores - centre, axis=2).T) for centre in zones.trials[1].centres]
+    expected = np.argmin([ndimage.uniform_filter(cost, 2 * smoothing + 1, mode="constant") for cost in costs], axis=0)
+    valid = ~np.isnan(values[0])
+    assert ((zones.codes > 0) == valid).all()
+    assert len(set(zip(zones.codes[valid], expected[valid], strict=True))) == zones.count == 3
+
+
+def test_too_many_patches_are_refused_but_not_long_edges(monkeypatch):
+    monkeypatch.setattr(patches, "MOST_PATCHES", 50)
+    grid, steps = Grid("EPSG:32633", 0, 0, 1, 1, 40, 40), np.indices((40, 40), np.uint8).sum(axis=0, dtype=np.uint8)
+    assert len(patches.dissolve(1 + steps // 4 % 2, grid)) == 2
+    with pytest.raises(InputError, match="1,600 patches"):
+        patches.dissolve(1 + steps % 2, grid)
 
 
 def test_zones_do_not_depend_on_threads(make_raster):

@@ -4,7 +4,8 @@ from ...core import job
 from ...core.raster import Tile, map_tiles
 from ...core.report.colours import class_colours
 from ...core.report.planning import zones_report
-from ...core.survey.zones import MOST_ZONES, dissolve, make_zones
+from ...core.survey.patches import dissolve
+from ...core.survey.zones import MOST_ZONES, make_zones
 from ...core.tables.table import Table
 from .. import shared
 from ..areas import read_stack
@@ -80,7 +81,7 @@ class Zones(Algorithm):
             if run[POLYGONS]:
                 table = Table("Zone polygons", zones.statistics, crs=stack.grid.crs)
                 style = Categorised("zone", dict(enumerate(class_colours(zones.count), 1)))
-                write_table(run, POLYGONS.name, table, style=style, polygons=dissolve(zones, stack.grid))
+                write_table(run, POLYGONS.name, table, style=style, polygons=dissolve(zones.codes, stack.grid))
             if run[REPORT]:
                 zones_report(zones, stack, run.settings()).save(run[REPORT])
         run[ZONE_COUNT], run[SUGGESTED] = zones.count, zones.suggested

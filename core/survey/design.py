@@ -6,6 +6,7 @@ from .. import job
 from ..arrays import Flags, Floats, Integers
 from ..jit import kernel
 from ..libraries import scipy
+from .clustering import spread_start
 
 ANNEALING_ROUNDS = 60
 INFILL_SQUARES = 40  # the fewest along the area's longer side
@@ -14,9 +15,10 @@ INFILL_SQUARES = 40  # the fewest along the area's longer side
 def spatial_coverage(xy: Floats, existing: Floats, count: int, seed: int) -> Integers:
     """Minimise the mean squared distance from a cell to its nearest sample: k-means with the existing ones fixed."""
     xy = xy[: max(10_000, 30 * count)]
+    squared = scipy.spatial.cKDTree(existing).query(xy)[0] ** 2 if len(existing) else np.full(len(xy), 1e30)
 
     def attempt(start: int) -> tuple[float, Floats]:
-        centres = xy[_spread_start(xy, existing, count, np.random.default_rng([seed, start]))]
+        centres = xy[spread_start(xy.T.copy(), squared, count, np.random.default_rng([seed, start]), tries=1)]
         before = np.inf
         for _ in range(100):
             job.checkpoint()
@@ -36,18 +38,6 @@ def spatial_coverage(xy: Floats, existing: Floats, count: int, seed: int) -> Int
             nearest = next(row for row in np.argsort(((xy - centre) ** 2).sum(axis=1)) if row not in chosen)
         chosen[nearest] = None
     return np.array(list(chosen))
-
-
-def _spread_start(xy: Floats, existing: Floats, count: int, generator: np.random.Generator) -> list[int]:
-    """k-means++: each start is drawn with a chance that grows with its squared distance from the others."""
-    squared = scipy.spatial.cKDTree(existing).query(xy)[0] ** 2 if len(existing) else np.full(len(xy), 1e30)
-    (x, y), chosen = np.ascontiguousarray(xy.T), []
-    for _ in range(count):
-        job.checkpoint()
-        chances = np.cumsum(squared + 1e-12)
-        chosen.append(int(np.searchsorted(chances, generator.random() * chances[-1])))
-        np.minimum(squared, (x - x[chosen[-1]]) ** 2 + (y - y[chosen[-1]]) ** 2, out=squared)
-    return chosen
 
 
 def infill(xy: Floats, sd: Floats, existing: Floats, count: int, reach: float) -> Integers:

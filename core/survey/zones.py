@@ -1,25 +1,22 @@
-"""Management zones: k-means on standardised rasters, smoothed, sieved to a minimum area and dissolved."""
+"""Management zones: k-means on standardised rasters, smoothed and sieved to a minimum area."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .. import job
-from ..arrays import Array, Floats, Integers
+from ..arrays import Array, Flags, Floats, Integers
 from ..errors import InputError, listing
-from ..libraries import osgeo, scipy, sklearn, threadpoolctl
-from ..raster import Grid, Stack, Window
-from ..raster.band import checked
-from ..raster.outline import vectors_in_memory
-from ..raster.resampling import in_memory
+from ..jit import kernel
+from ..raster import Stack, Window
 from .cells import draw_cells, usable
+from .clustering import k_means, silhouettes, squared_distances
+from .patches import sieve
 
 MOST_CELLS = 100_000_000
 MOST_ZONES = 50
 MOST_CLASSES = 100
-MOST_PATCHES = 200_000
 SUGGESTED_COUNTS = range(2, 9)
 FITTED_CELLS = 20_000
 SILHOUETTE_CELLS = 2_000
@@ -79,10 +76,12 @@ class _Space:
         return cls(values.mean(axis=0), np.where(scale > 0, scale, np.inf), classes)
 
     def place(self, values: Floats) -> Floats:
+        """(dimensions, n) from (bands, n)."""
         numbers = [at for at in range(len(self.mean)) if at not in self.classes]
-        scaled = np.clip((values[:, numbers] - self.mean[numbers]) / self.scale[numbers], -CLIP, CLIP)
-        flags = [(values[:, at, None] == codes) / self.scale[at] for at, codes in self.classes.items()]
-        return np.hstack([scaled, *flags])
+        scaled = values[numbers] - self.mean[numbers, None]
+        np.clip(np.divide(scaled, self.scale[numbers, None], out=scaled), -CLIP, CLIP, out=scaled)
+        flags = [(values[at] == codes[:, None]) / self.scale[at] for at, codes in self.classes.items()]
+        return np.ascontiguousarray(np.vstack([scaled, *flags]) if flags else scaled)
 
 
 def make_zones(
@@ -100,7 +99,7 @@ def make_zones(
     with job.stage("Choosing the zones", 0, 0.4):
         cells = draw_cells(stack, FITTED_CELLS, seed)
         space = _Space.of(cells.values, stack)
-        placed = space.place(cells.values)
+        placed = space.place(cells.values.T)
         trials = _trials(placed, count, seed)
         suggested = max(trials, key=lambda trial: trial.silhouette).count
         centres = next(trial.centres for trial in trials if trial.count == (count or suggested))
@@ -109,7 +108,7 @@ def make_zones(
         cell_areas = stack.grid.ground_cell_sizes().prod(axis=1) / 1e4
         if minimum_area is None:
             minimum_area = DEFAULT_AREA_SHARE * cells.total * float(cell_areas.mean())
-        _sieve(codes, stack.grid, int(min(np.ceil(minimum_area / cell_areas.min() - 1e-6), stack.grid.cells)))
+        sieve(codes, stack.grid, int(min(np.ceil(minimum_area / cell_areas.min() - 1e-6), stack.grid.cells)))
     with job.stage("Summarising the zones", 0.8, 1):
         drawn = codes[stack.grid.locate(cells.xy)]
         statistics = _summarise(stack, codes, len(centres), cell_areas, cells.values, drawn)
@@ -118,37 +117,30 @@ def make_zones(
             f"{len(statistics['zone'])} of the {len(centres)} zones are left: the others had no patch of "
             f"{minimum_area:.3g} ha. Lower MIN_AREA to keep them."
         )
-    within = sum(((placed[drawn == code] - placed[drawn == code].mean(axis=0)) ** 2).sum() for code in np.unique(drawn))
-    return Zones(
-        codes, trials, suggested, minimum_area, 1 - within / (placed.var(axis=0).sum() * len(placed)), statistics
-    )
+    within = sum(_variation(placed[:, drawn == code]) for code in np.unique(drawn))
+    return Zones(codes, trials, suggested, minimum_area, 1 - within / _variation(placed), statistics)
 
 
-def _k_means(points: Floats, count: int, seed: int, starts: int) -> Any:
-    """scikit-learn's k-means, on one thread so that its sums come out the same everywhere."""
-    model = sklearn.cluster.KMeans(count, n_init=starts, random_state=seed % 2**32)
-    with threadpoolctl.threadpool_limits(1, "openmp"):
-        return model.fit(points)
+def _variation(placed: Floats) -> float:
+    """The summed squared distances to the mean."""
+    return float(placed.var(axis=1).sum() * placed.shape[1])
 
 
 def _trials(placed: Floats, count: int | None, seed: int) -> list[Trial]:
-    different = len(np.unique(placed, axis=0))
-    if (count or 2) > min(different, MOST_ZONES):
-        raise InputError(
-            f"The rasters can be divided into at most {min(different, MOST_ZONES)} zones, not {count or 2}."
-        )
-    distances = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(placed[:SILHOUETTE_CELLS]))
-
-    def trial(zones: int) -> Trial:
-        model = _k_means(placed, zones, seed, starts=4)
-        labels, silhouette = model.labels_[:SILHOUETTE_CELLS], 0.0
-        if 1 < len(set(labels)) < len(labels):
-            silhouette = float(sklearn.metrics.silhouette_score(distances, labels, metric="precomputed"))
-        return Trial(
-            zones, 1 - model.inertia_ / (placed.var(axis=0).sum() * len(placed)), silhouette, model.cluster_centers_
-        )
-
-    return list(job.parallel_map(trial, sorted({n for n in SUGGESTED_COUNTS if n <= different} | {count or 2})))
+    different: set[bytes] = set()
+    for cell in placed.T:
+        different.add(cell.tobytes())
+        if len(different) == MOST_ZONES:
+            break
+    if (count or 2) > len(different):
+        raise InputError(f"The rasters can be divided into at most {len(different)} zones, not {count or 2}.")
+    counts = sorted({zones for zones in SUGGESTED_COUNTS if zones <= len(different)} | {count or 2})
+    fits = list(job.parallel_map(lambda zones: k_means(placed, zones, seed), counts))
+    scores = silhouettes(placed[:, :SILHOUETTE_CELLS], [labels[:SILHOUETTE_CELLS] for _, _, labels in fits])
+    return [
+        Trial(zones, 1 - within / _variation(placed), score, centres)
+        for zones, (within, centres, _), score in zip(counts, fits, scores, strict=True)
+    ]
 
 
 def _assign(stack: Stack, space: _Space, centres: Floats, smoothing: int) -> Array:
@@ -156,42 +148,50 @@ def _assign(stack: Stack, space: _Space, centres: Floats, smoothing: int) -> Arr
 
     Squared distances would average the values, and draw a strip of the middle zone wherever a low one meets a high one.
     """
+    codes = np.zeros((stack.grid.height, stack.grid.width), np.uint8)
 
-    def assign(window: Window) -> Array:
+    def assign(window: Window) -> None:
         padded = window.grown(smoothing)
         values = stack.read(padded)
         valid = usable(stack, padded, values)
-        placed = space.place(values[:, valid].T)
-        lengths = (placed**2).sum(axis=1)
-        best, codes, cost = np.full(valid.shape, np.inf), np.zeros(valid.shape, np.uint8), np.zeros(valid.shape)
-        for code, centre in enumerate(centres, 1):
-            cost[valid] = np.sqrt(np.maximum(lengths + centre @ centre - 2 * placed @ centre, 0))
-            total = scipy.ndimage.uniform_filter(cost, 2 * smoothing + 1, mode="constant")
-            codes[valid & (total < best - 1e-9)] = code
-            np.minimum(best, total, out=best)
-        return codes[window.slices(padded)]
+        for rows in job.blocks(window.height, max(32, 4 * smoothing)):  # strips that stay in the processor's cache
+            job.checkpoint()
+            around = slice(rows.start, rows.stop + 2 * smoothing)
+            placed = space.place(values[:, around].reshape(len(values), -1))
+            codes[window.slices()][rows] = _nearest_around(placed, valid[around], centres, smoothing)
 
-    codes, windows = np.zeros((stack.grid.height, stack.grid.width), np.uint8), stack.tiles(smoothing)
-    for window, part in zip(windows, job.parallel_map(assign, windows), strict=True):
-        codes[window.slices()] = part
+    list(job.parallel_map(assign, stack.tiles(smoothing)))
     return codes
 
 
-def _cancellable(function: Any, *arguments: Any) -> None:
-    try:
-        checked(lambda: function(*arguments, callback=lambda *_: int(not job.is_cancelled())), "Zoning failed")
-    finally:
-        job.checkpoint()  # a cancelled GDAL call reports an error of its own, which this replaces
-
-
-def _sieve(codes: Array, grid: Grid, cells: int) -> None:
-    """Merge each patch of fewer cells into a neighbour, in place."""
-    target, mask = in_memory(codes, grid.geotransform), in_memory(np.minimum(codes, 1), grid.geotransform)
-    band = target.GetRasterBand(1)
-    # GDAL leaves a small patch alone if no chain of neighbours leads to a large one, so the size is raised in steps.
-    for size in sorted({cells // 64, cells // 16, cells // 4, cells} - {0, 1}):
-        _cancellable(osgeo.gdal.SieveFilter, band, mask.GetRasterBand(1), band, size, 4)
-        target.FlushCache()
+@kernel
+def _nearest_around(placed: Floats, valid: Flags, centres: Floats, radius: int) -> Array:
+    """Zone codes of the cells inside a margin of `radius`, 0 where they are not `valid`."""
+    side, (height, width) = 2 * radius + 1, valid.shape
+    codes = np.zeros((height - 2 * radius, width - 2 * radius), np.uint8)
+    best, total = np.full(codes.shape, np.inf), np.empty(codes.shape[1])
+    for code in range(1, len(centres) + 1):
+        cost, down = squared_distances(placed, centres[code - 1]).reshape(height, width), np.zeros(width)
+        for row in range(height):
+            for column in range(width):
+                cost[row, column] = np.sqrt(cost[row, column]) if valid[row, column] else 0.0
+                down[column] += cost[row, column]
+            if row < side - 1:
+                continue
+            top = row + 1 - side
+            total[:] = 0
+            for shift in range(side):
+                shifted = down[shift:]
+                for column in range(len(total)):
+                    total[column] += shifted[column]
+            here = valid[top + radius, radius:]
+            for column in range(len(total)):
+                nearer = here[column] & (total[column] < best[top, column] - 1e-9 * side * side)
+                codes[top, column] = code if nearer else codes[top, column]
+                best[top, column] = min(total[column], best[top, column])
+            for column in range(width):
+                down[column] -= cost[top, column]
+    return codes
 
 
 def _summarise(
@@ -201,10 +201,8 @@ def _summarise(
     origin = sample.mean(axis=0)  # sums of squares about a value near the mean keep their digits
 
     def sums(window: Window) -> Floats:
-        part = codes[window.slices()]
-        zone, centred = part[part > 0], stack.read(window)[:, part > 0] - origin[:, None]
-        areas = np.broadcast_to(cell_areas[window.slices()[0], None], part.shape)[part > 0]
-        return np.array([np.bincount(zone, terms, count + 1) for terms in (None, areas, *centred, *centred**2)])
+        values, rows = stack.read(window), window.slices()[0]
+        return _zone_sums(codes[window.slices()].copy(), count, cell_areas[rows], values, origin).T
 
     totals = np.sum(list(job.parallel_map(sums, stack.tiles())), axis=0)
     present = np.flatnonzero(totals[0])
@@ -223,8 +221,26 @@ def _summarise(
     renumbered = np.zeros(count + 1, np.uint8)
     renumbered[order] = columns["zone"]
     for rows in job.blocks(len(codes), 256):
-        codes[rows] = renumbered[codes[rows]]
+        codes[rows] = renumbered.take(codes[rows])
     return columns
+
+
+@kernel
+def _zone_sums(codes: Array, count: int, areas: Floats, values: Floats, origin: Floats) -> Floats:
+    """For each zone: its cells, its area, each band's sum about `origin`, and then each one's sum of squares."""
+    bands = len(values)
+    sums = np.zeros((count + 1, 2 + 2 * bands))
+    for row in range(len(codes)):
+        for column in range(codes.shape[1]):
+            zone = codes[row, column]
+            if zone > 0:
+                sums[zone, 0] += 1
+                sums[zone, 1] += areas[row]
+                for band in range(bands):
+                    value = values[band, row, column] - origin[band]
+                    sums[zone, 2 + band] += value
+                    sums[zone, 2 + bands + band] += value * value
+    return sums
 
 
 def _commonest(values: Floats, band: Any) -> str:
@@ -232,27 +248,3 @@ def _commonest(values: Floats, band: Any) -> str:
         return ""
     codes, counts = np.unique(values.astype(np.int64), return_counts=True)
     return str(band.legend.get(codes[counts.argmax()], codes[counts.argmax()]))
-
-
-def dissolve(zones: Zones, grid: Grid) -> Sequence[bytes]:
-    """One valid multipolygon, as WKB, for each zone in order. Neighbours share their edges exactly."""
-    ogr = osgeo.ogr
-    if (
-        patches := sum(scipy.ndimage.label(zones.codes == code)[1] for code in zones.statistics["zone"])
-    ) > MOST_PATCHES:
-        raise InputError(
-            f"The zones have {patches:,} patches; the limit for polygons is {MOST_PATCHES:,}. Raise MIN_AREA."
-        )
-    source = vectors_in_memory()
-    layer = source.CreateLayer("zones")
-    layer.CreateField(ogr.FieldDefn("zone", ogr.OFTInteger))
-    raster = in_memory(zones.codes, grid.geotransform)
-    band = raster.GetRasterBand(1)
-    _cancellable(osgeo.gdal.Polygonize, band, band, layer, 0)
-    shapes = [ogr.Geometry(ogr.wkbMultiPolygon) for _ in range(zones.count)]
-    for feature in layer:
-        job.checkpoint()
-        whole = ogr.ForceToMultiPolygon(feature.GetGeometryRef().MakeValid())  # a ring may touch itself at a corner
-        for at in range(whole.GetGeometryCount()):
-            shapes[feature.GetField(0) - 1].AddGeometry(whole.GetGeometryRef(at))
-    return [bytes(shape.ExportToWkb()) for shape in shapes]
