@@ -41,7 +41,7 @@ def run_saga(name: str, dem: str | Path, folder: Path) -> None:
 def correlations(ours: Path, folder: Path) -> dict[str, float]:
     """Pearson's r between each band of our raster and SAGA's file of that name, where both have a value."""
     found = {}
-    for band in open_bands(ours):
+    for band in (band for band in open_bands(ours) if (folder / f"{band.name}.sdat").exists()):
         pair = Stack([band, *open_bands(folder / f"{band.name}.sdat", crs=band.grid.crs)], band.grid).read()
         first, second = pair[:, np.isfinite(pair).all(axis=0)]
         found[band.name] = float(np.corrcoef(first, second)[0, 1])

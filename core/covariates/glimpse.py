@@ -1,5 +1,7 @@
 """A quick look at a stack's own cells, for the checks that come before the work."""
 
+from contextlib import closing
+
 import numpy as np
 
 from .. import job
@@ -19,18 +21,19 @@ def glimpse(stack: Stack, cells: int = ENOUGH_CELLS) -> list[tuple[Window, Float
     """
     grid = stack.grid
     corners = [(row, column) for row in range(0, grid.height, BLOCK) for column in range(0, grid.width, BLOCK)]
+    windows = [
+        Window(row, column, min(BLOCK, grid.height - row), min(BLOCK, grid.width - column))
+        for row, column in np.take(corners, np.argsort((np.arange(len(corners)) * GOLDEN_RATIO + 0.5) % 1), 0).tolist()
+    ]
     pieces, seen = [], np.zeros(len(stack.bands), int)
-    for index in np.argsort((np.arange(len(corners)) * GOLDEN_RATIO + 0.5) % 1):
-        job.checkpoint()
-        row, column = corners[index]
-        window = Window(row, column, min(BLOCK, grid.height - row), min(BLOCK, grid.width - column))
-        values = stack.read(window)
-        counts = np.count_nonzero(~np.isnan(values), axis=(1, 2))
-        if np.any((counts > 0) & (seen < cells)):
-            pieces.append((window, values))
-        seen += counts
-        if seen.min() >= cells:
-            break
+    with job.stage("Checking the rasters", 0, 0), closing(job.parallel_map(stack.read, windows)) as blocks:
+        for window, values in zip(windows, blocks, strict=True):
+            counts = np.array([band.size - np.count_nonzero(np.isnan(band)) for band in values])
+            if np.any((counts > 0) & (seen < cells)):
+                pieces.append((window, values))
+            seen += counts
+            if seen.min() >= cells:
+                break
     require_data(stack, seen > 0)
     return pieces
 

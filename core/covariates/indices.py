@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..arrays import Floats
@@ -25,9 +26,13 @@ class Index:
     label: str
     formula: str
 
-    @property
+    @cached_property
+    def _tree(self) -> ast.expr:
+        return ast.parse(self.formula, mode="eval").body
+
+    @cached_property
     def roles(self) -> set[str]:
-        return {node.id for node in ast.walk(ast.parse(self.formula)) if isinstance(node, ast.Name)}
+        return {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
 
     def compute(self, reflectance: Mapping[str, Floats]) -> Floats:
         """Not finite where a band is nodata or a denominator is zero."""
@@ -37,7 +42,7 @@ class Index:
                 return _OPERATORS[type(node.op)](value(node.left), value(node.right))
             return reflectance[node.id] if isinstance(node, ast.Name) else node.value
 
-        return value(ast.parse(self.formula, mode="eval").body)
+        return value(self._tree)
 
 
 INDICES = {

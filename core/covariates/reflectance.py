@@ -70,10 +70,16 @@ def as_reflectance(scene: Scene, scale: float | None = None, offset: float | Non
 
 def _samples(stack: Stack) -> list[Floats]:
     """Some of each band's values, without the zeros that both archives fill with, often with no nodata tag."""
-    pieces = [values.reshape(len(values), -1) for _, values in glimpse(stack, 4 * ENOUGH_CELLS)]
-    samples = [row[np.abs(row) > 0] for row in np.concatenate(pieces, axis=1)]
+    pieces = [values for _, values in glimpse(stack, 4 * ENOUGH_CELLS)]
+
+    def sample(band: int) -> Floats:
+        parts = [values[band][np.abs(values[band]) > 0] for values in pieces]
+        step = sum(map(len, parts)) // 50_000 + 1
+        return np.concatenate([part[::step] for part in parts])
+
+    samples = [sample(band) for band in range(len(stack.bands))]
     require_data(stack, np.array([len(sample) > 0 for sample in samples]))
-    return [sample[:: len(sample) // 50_000 + 1] for sample in samples]
+    return samples
 
 
 def _stored_ranges(band: Band) -> tuple[tuple[float, float], ...]:

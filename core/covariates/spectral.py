@@ -54,21 +54,24 @@ def write_indices(
     def compute(tile: Tile) -> list[Floats]:
         values = np.maximum(tile.values, 0, dtype=np.float32)
         present = ~np.isnan(values).any(axis=0)
-        tile.counts["cells"] += int(present.sum())
+        tile.counts["cells"] += int(np.count_nonzero(present))
         if mask:
             hidden = hides(clouds.read(tile.window)[0])
             values[:, hidden] = np.nan
             tile.counts["masked"] += int((present & hidden).sum())
             present &= ~hidden
-        with np.errstate(all="ignore"):
-            result = np.stack([index.compute(dict(zip(roles, values, strict=True))) for index in indices])
+        reflectance = dict(zip(roles, values, strict=True))
+        result = np.empty((len(indices), *present.shape), np.float32)
         for index, layer in zip(indices, result, strict=True):
+            with np.errstate(all="ignore"):
+                layer[...] = index.compute(reflectance)
             undefined = ~np.isfinite(layer)
             layer[undefined] = np.nan
-            tile.counts[index.key] += int((undefined & present).sum())
+            tile.counts[index.key] += int(np.count_nonzero(undefined & present))
         return [result]
 
-    counts = map_tiles(compute, stack, [replace(output, bands=[index.key for index in indices])])
+    with job.stage("Computing the indices", 0, 1):
+        counts = map_tiles(compute, stack, [replace(output, bands=[index.key for index in indices])])
     if mask:
         report = job.warn if counts["masked"] > counts["cells"] / 2 else job.log
         report(f"'{mask.layer}' masks {counts['masked']:,} of {counts['cells']:,} cells.")

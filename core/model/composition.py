@@ -30,10 +30,10 @@ class Closed:
 
 def close(parts: Floats, total: float = WHOLE) -> Closed:
     """Set negative parts to 0, then rescale."""
-    complete = np.isfinite(parts).all(axis=0)
-    positive = np.maximum(np.where(complete, parts, np.nan), 0, dtype=float)
-    sums = positive.sum(axis=0)
-    closed = positive / np.where(sums > 0, sums, np.nan) * total
+    complete, closed = np.isfinite(parts).all(axis=0), np.maximum(parts, 0, dtype=float)
+    sums = np.where(complete, closed.sum(axis=0), np.nan)
+    closed /= np.where(sums > 0, sums, np.nan)
+    closed *= total
     return Closed(closed, np.logical_and(complete, (parts < 0).any(axis=0)), sums == 0)
 
 
@@ -87,7 +87,7 @@ def close_counting(parts: Floats, total: float, counts: Counter[str]) -> Floats:
     if not total > 0:
         raise InputError("The total must be above 0.")
     closed, present = close(parts, total), np.isfinite(parts)
-    counts[CLIPPED] += int(closed.clipped.sum())
-    counts[EMPTY] += int(closed.empty.sum())
-    counts[INCOMPLETE] += int((present.any(axis=0) & ~present.all(axis=0)).sum())
+    counts[CLIPPED] += int(np.count_nonzero(closed.clipped))
+    counts[EMPTY] += int(np.count_nonzero(closed.empty))
+    counts[INCOMPLETE] += int(np.count_nonzero(present.any(axis=0) & ~present.all(axis=0)))
     return closed.parts
