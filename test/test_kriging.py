@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import gamma, kv
 from soilmap.core import job
 from soilmap.core.errors import InputError
+from soilmap.core.model.surroundings import fit_surroundings
 from soilmap.core.spatial.kriging import fit_kriging
 from soilmap.core.spatial.variogram import SHAPES, KrigingSettings, Variogram, empirical_variogram
 from soilmap.core.spatial.variogram_fit import fit_variogram
@@ -231,3 +232,13 @@ def test_the_fit_is_as_likely_as_a_thorough_search_finds(shape, seed):
     fitted = fit_variogram(xy, values, KrigingSettings(shape))
     best = minimize(cost, np.log([0.2, 1, 300]), method="Nelder-Mead")
     assert cost(np.log([fitted.nugget, fitted.partial_sill, fitted.range])) < best.fun + 0.2
+
+
+def test_surroundings_do_not_depend_on_which_sites_were_read_before():
+    xy, values = survey()
+    first, second = (fit_surroundings(xy, np.abs(values - 20), np.arange(len(xy)))[0] for _ in range(2))
+    sites = cells(12)
+    together = np.array(first.at(sites))
+    np.testing.assert_allclose(together, np.hstack([second.at(site[None]) for site in sites]), rtol=1e-12)
+    nearest = cdist(sites, xy).min(axis=1)
+    assert np.corrcoef(together[0], np.log(0.5 + 0.5 * nearest / first.spacing))[0, 1] > 0.98

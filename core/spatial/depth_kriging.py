@@ -118,12 +118,11 @@ class DepthKriging:
     def _local(self, patch: int, depth: float) -> Any:
         """A kriging of the horizons nearest to this depth in the profiles around a patch."""
         around = np.unique(self._tree.query(self.xy[self._patches[patch]], min(NEIGHBOURING_PROFILES, len(self.xy)))[1])
-        rows = np.concatenate(
-            [
-                start + np.argsort(np.abs(self.depth[start:stop] - depth), kind="stable")[:HORIZONS_PER_PROFILE]
-                for start, stop in np.searchsorted(self.profile, [around, around + 1]).T
-            ]
-        )
+        starts, stops = np.searchsorted(self.profile, [around, around + 1])
+        rows = starts[:, None] + np.arange((stops - starts).max())
+        gaps = np.where(rows < stops[:, None], np.abs(self.depth.take(rows, mode="clip") - depth), np.inf)
+        rows = starts[:, None] + np.argsort(gaps, axis=1, kind="stable")[:, :HORIZONS_PER_PROFILE]
+        rows = rows[rows < stops[:, None]]
         kriging = copy.copy(self._template)
         kriging.X_ADJUSTED, kriging.Y_ADJUSTED = self.xy[self.profile[rows]].T
         kriging.Z_ADJUSTED, kriging.VALUES = self.depth[rows] * self.variogram.anisotropy, self.residuals[rows]
