@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,15 @@ from soilmap.core import job
 from soilmap.core.data import Samples, Sites
 from soilmap.core.learners import process
 from soilmap.core.learners.base import Training
-from soilmap.core.learners.ensemble import DESIGNS, stacking_weights, train_ensemble
+from soilmap.core.learners.ensemble import DESIGNS, Ensemble, stacking_weights, train_ensemble
 from soilmap.core.learners.process_covariance import BOTH, LEAST_NOISE, PLACE, Posterior, Term
 from soilmap.core.learners.process_inputs import Inputs, InputScaling, Warp
 from soilmap.core.learners.process_terms import summed_terms
 from soilmap.core.model.fit import fit
 from soilmap.core.model.recipe import AUTOMATIC
 from soilmap.core.model.storage import SavedModel, load_model, save_model
+from soilmap.core.validation.crossvalidation import evaluate
+from soilmap.core.validation.folds import Folds
 from soilmap.tools.fixtures import smooth_field
 
 
@@ -201,3 +204,16 @@ def test_summed_terms_are_the_matern_covariances_from_near_to_far(sites, samples
     found = np.hstack([total.copy() for _, total in summed_terms(terms, here, there)])
     expected = 0.7 * np.exp(-rough) + 1.3 * (1 + smooth) * np.exp(-smooth)
     np.testing.assert_allclose(found, expected, rtol=3e-5, atol=1e-20)
+
+
+def test_validation_lets_go_of_each_folds_model():
+    random = np.random.default_rng(0)
+    samples = Samples.of(Sites(random.uniform(0, 1000, (40, 2))), random.normal(size=40))
+
+    def ensembles():
+        gc.collect()
+        return sum(type(each) is Ensemble for each in gc.get_objects())
+
+    before = ensembles()
+    evaluation = evaluate(AUTOMATIC, samples, Folds("field", "two folds", np.arange(40) % 2))
+    assert ensembles() == before and len(evaluation.held_out.notes) == 2

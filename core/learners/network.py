@@ -58,9 +58,12 @@ class Network(Predictor):
     def predict(self, x: Floats, xy: Floats | None) -> Floats:
         """(n,) predictions."""
         result = np.empty(len(x))
-        hidden, bias, output = (part.astype(np.float32) for part in (self.hidden.T, self.bias[:, None], self.output))
+        per_unit, centre = self.hidden.T / self.scaling.spread, self.scaling.centre[:, None]
+        hidden, bias, output = (part.astype(np.float32) for part in (per_unit, self.bias[:, None], self.output))
         for rows in job.blocks(len(x), 4096):
-            units = hidden @ self.scaling.apply(x[rows]).astype(np.float32).T
+            # Subtracted in float64 and only then rounded, so that a large offset costs no digits.
+            centred = np.empty((len(centre), rows.stop - rows.start), np.float32)
+            units = hidden @ np.subtract(x[rows].T, centre, out=centred)
             units += bias
             result[rows] = output @ (np.maximum(units, 0, out=units) if self.rectified else np.tanh(units, out=units))
         return result + self.offset
