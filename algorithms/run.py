@@ -119,7 +119,7 @@ class Run:
     def style_rasters(self) -> None:
         """Give each written raster a style file, and have it load with that style."""
         for order, (file, title, style) in enumerate(self._rasters):
-            self.present(str(file.path), title, style.saved_beside(file.path), height=-1 - order)
+            self.present(str(file.path), title, style.saved_beside(file), height=-1 - order)
 
     def present(self, destination: str, title: str, style: Style | None = None, height: int = 0) -> None:
         """Name and style an output, if QGIS is going to load it. From QGIS 3.32, higher ones go on top."""

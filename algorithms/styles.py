@@ -26,7 +26,7 @@ from qgis.PyQt.QtXml import QDomDocument
 
 from ..core import files
 from ..core.errors import InputError
-from ..core.raster import Stack, open_written
+from ..core.raster import RasterFile
 from ..core.report.colours import RAMPS, class_colours, stretch
 
 
@@ -48,10 +48,10 @@ class SavedStyle:
 
 
 class _RasterStyle:
-    def renderer(self, path: Path) -> Any:
+    def renderer(self, file: RasterFile) -> Any:
         raise NotImplementedError
 
-    def saved_beside(self, path: str | Path) -> SavedStyle | None:
+    def saved_beside(self, file: RasterFile) -> SavedStyle | None:
         """Write the QML file that QGIS reads whenever the raster is opened."""
         document = QDomDocument()
         root, pipe = document.createElement("qgis"), document.createElement("pipe")
@@ -59,8 +59,8 @@ class _RasterStyle:
         root.setAttribute("styleCategories", "Symbology")
         document.appendChild(root).appendChild(pipe)
         try:
-            self.renderer(Path(path)).writeXml(document, pipe)
-            sidecar = Path(path).with_suffix(".qml")
+            self.renderer(file).writeXml(document, pipe)
+            sidecar = Path(file.path).with_suffix(".qml")
             if not sidecar.exists() or b"rasterrenderer" in sidecar.read_bytes():  # else a vector layer's, of one name
                 files.staged(sidecar).write_text(document.toString(), encoding="utf-8")
         except (InputError, OSError):
@@ -76,12 +76,11 @@ class Ramp(_RasterStyle):
     band: int = 1
     limits: tuple[float, float] | None = None
 
-    def renderer(self, path: Path) -> Any:
+    def renderer(self, file: RasterFile) -> Any:
         if self.limits:
             low, high = self.limits
         else:
-            values = Stack.of([open_written(path)[self.band - 1]]).preview(300)[0]
-            low, high = stretch(values, centred=self.name == "diverging")
+            low, high = stretch(file.written(self.band - 1), centred=self.name == "diverging")
             digits = 2 - int(np.floor(np.log10(high - low)))  # the legend shows every digit that it is given
             low, high = round(low, digits), round(high, digits)
         colours = [QColor(colour) for colour in RAMPS[self.name]]
@@ -113,7 +112,7 @@ class Palette(_RasterStyle):
         """Distinct colours for a legend from code to label."""
         return cls(dict(zip(legend, zip(legend.values(), class_colours(len(legend)), strict=True), strict=True)))
 
-    def renderer(self, path: Path) -> Any:
+    def renderer(self, file: RasterFile) -> Any:
         entry = QgsPalettedRasterRenderer.Class
         classes = [entry(int(code), QColor(colour), label) for code, (label, colour) in self.classes.items()]
         return QgsPalettedRasterRenderer(None, self.band, classes)
