@@ -225,8 +225,7 @@ def read_survey(run: Run, target: TargetSettings | None = None, bands: Sequence[
     target = replace(target, group_field=run.get(GROUP_FIELD) or "")
     fields = run.get(COVARIATE_FIELDS) or ()
     needed = [*target.fields, *fields, target.group_field, run.get(FOLD_FIELD) or ""]
-    everything = run.get(STRATIFY_BY) or any("," in name for name in fields)
-    table = read_located(run, INPUT, None if everything else needed)
+    table = read_located(run, INPUT, None if run.get(STRATIFY_BY) else needed)
     has_own_split = target.group_field or run.get(FOLD_FIELD) or run.get(VALIDATION_INPUT)
     if table.xy is None and not has_own_split and run.get(VALIDATION) == "auto":
         table = table if table.origin is None else read_located(run)

@@ -18,10 +18,10 @@ PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
 MODULES = {"scikit-learn": "sklearn", "xgboost-cpu": "xgboost"}  # where the import name is not the project's
 PURPOSES = {
     "numpy": "everything",
-    "scipy": "every model, variograms, distances, sampling designs and MRVBF",
-    "sklearn": "machine learning, classes, zones and the automatic map",
+    "scipy": "every model, variograms, zones, sampling designs and MRVBF",
+    "sklearn": "machine learning, classes and the automatic map",
     "threadpoolctl": "full speed on several cores",
-    "numba": "kriging, maps from tree models, sink filling, wetness, openness, image texture and Latin hypercubes",
+    "numba": "kriging, maps from tree models, most terrain attributes, image texture, distances, zones and designs",
     "xgboost": "the XGBoost learners and GWR with XGBoost",
     "mgwr": "multiscale, Poisson and binomial GWR",
     "pykrige": "kriging with depth",

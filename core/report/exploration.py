@@ -91,7 +91,7 @@ def _statistics(report: Report, found: Exploration, summaries: Mapping[str, Mapp
     shown = found.variables[:MOST_PLOTTED]
     figure, axes = panels(len(shown), 4, 1.8)
     for variable, plot in zip(shown, axes, strict=True):
-        plot.hist(variable.present, int(np.clip(len(variable.present) ** 0.5, 5, 40)))
+        plot.hist(variable.present, int(np.clip(len(variable.present) ** 0.5, 5, 40)), histtype="stepfilled")
         plot.set_title(variable.name, fontsize=10)
     report.figure(figure, f"Histograms. Figures show at most the first {MOST_PLOTTED} variables.")
     for name, labels in found.classes.items():

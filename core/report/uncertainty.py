@@ -140,7 +140,15 @@ def describe_applicability(report: Report, applicability: Applicability, indices
     top = max(1.5 * threshold, float(np.quantile(indices, 0.99))) or 1.0
     for values, label in ((applicability.held_out, "held-out samples"), (indices, "map cells")):
         weights = np.full(len(values), 100 / len(values))
-        axes.hist(np.minimum(values, top), bins=40, range=(0, top), weights=weights, alpha=0.6, label=label)
+        axes.hist(
+            np.minimum(values, top),
+            bins=40,
+            range=(0, top),
+            weights=weights,
+            histtype="stepfilled",
+            alpha=0.6,
+            label=label,
+        )
     axes.axvline(threshold, color="0.2", linestyle="--", label=f"threshold ({threshold:.3g})")
     axes.set(xlabel="Dissimilarity index", ylabel="Share (%)")
     axes.legend(frameon=False)
