@@ -18,7 +18,7 @@ def test_distances_match_geos(tmp_path, read_raster):
     ]
     shapes = [ogr.CreateGeometryFromWkt(text) for text in texts]
     grid, output = Grid("EPSG:32633", 0, 300, 10, 10, 40, 30), RasterFile(tmp_path / "out.tif", ())
-    write_distance([bytes(shape.ExportToWkb()) for shape in shapes], grid.crs, "near", grid, output)
+    write_distance([bytes(shape.ExportToIsoWkb()) for shape in shapes], grid.crs, "near", grid, output)
     shapes[2:4] = ogr.ForceToPolygon(shapes[2]), ogr.CreateGeometryFromWkt("LINESTRING (200 10, 260 33)")
     points = [ogr.CreateGeometryFromWkt(f"POINT ({x} {y})") for x, y in grid.centres(*np.divmod(np.arange(1200), 40))]
     excess = read_raster(output.path)["near"].ravel() - [min(map(point.Distance, shapes)) for point in points]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -165,10 +165,19 @@ def _radius(dem: Dem, radius: float | None) -> float:
 class Patch:
     """A window of the DEM, which computes once whatever several attributes share."""
 
-    def __init__(self, land: Landscape, window: Window, heights: Floats) -> None:
-        self._land, self._window, rows = land, window, window.slices()[0]
-        self._surface = Surface(heights, land.halo, land.dem.dx[rows], land.dem.dy[rows])
-        self.shape: Shape = Shape(self._surface)
+    def __init__(self, land: Landscape, window: Window, tile: Window, read_tile: Callable[[], Floats]) -> None:
+        self._land, self._window, self._tile, self._read_tile = land, window, tile, read_tile
+        self._sizes = land.dem.dx[window.slices()[0]], land.dem.dy[window.slices()[0]]
+
+    @cached_property
+    def _surface(self) -> Surface:
+        """Not read at all for the filled heights and the flow attributes."""
+        halo = self._land.halo
+        return Surface(self._read_tile()[self._window.grown(halo).slices(self._tile)], halo, *self._sizes)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self._surface)
 
     def _of(self, framed: Floats, margin: int = 0) -> Floats:
         return framed[self._window.grown(margin).slices(Window(-1, -1, *framed.shape))]
@@ -180,7 +189,7 @@ class Patch:
 
     @cached_property
     def _cell_width(self) -> Floats:
-        return np.sqrt(self._surface.dx * self._surface.dy).astype(np.float32)[:, None]
+        return np.sqrt(np.multiply(*self._sizes)).astype(np.float32)[:, None]
 
     def elevation(self) -> Floats:
         return self._surface.shifted() if self._land.filled is None else self._of(self._land.filled)
@@ -221,12 +230,12 @@ def write_terrain(band: Band, keys: Sequence[str], output: RasterFile, settings:
         land = Landscape(dem, settings, needs)
 
     def compute(tile: Tile) -> list[Floats]:
-        heights, inner = land.heights(tile.window), tile.window.grown(-tile.halo)
+        heights, inner = cache(lambda: land.heights(tile.window)), tile.window.grown(-tile.halo)
         bands = np.empty((len(attributes), inner.height, inner.width), np.float32)
         for down in job.blocks(inner.height, PATCH):
             for across in job.blocks(inner.width, PATCH):
                 window = Window(inner.row + down.start, inner.column + across.start, *bands[0, down, across].shape)
-                patch = Patch(land, window, heights[window.grown(tile.halo).slices(tile.window)])
+                patch = Patch(land, window, tile.window, heights)
                 for attribute, out in zip(attributes, bands, strict=True):
                     job.checkpoint()
                     out[down, across] = attribute.compute(patch)

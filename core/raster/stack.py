@@ -107,13 +107,16 @@ class Stack:
     def tile_shape(self, halo: int = 0, extra_bands: int = 0) -> tuple[int, int]:
         """Rows and columns of a tile. They follow the files' layout and never the thread count."""
         tallest = max((band.block[0] for band in self.bands if band.block[0] <= 1024), default=1)
-        # A halo, however thin, has the ring of blocks around the tile decoded too, so such tiles are larger.
-        rows = BLOCK * min(math.ceil(max(tallest, 4 * halo, 2 * BLOCK if halo else 0) / BLOCK), 8)
+        rows = BLOCK * min(math.ceil(max(tallest, 4 * halo) / BLOCK), 8)
         # A strip is decoded whole whatever part is read, so files in strips get wide tiles.
         in_strips = any(band.block[1] >= band.size[1] > 2 * BLOCK for band in self.bands)
-        affordable = TILE_BYTES // (rows * self.dtype.itemsize * max(len(self.bands) + extra_bands, 1))
-        columns = min(16 * BLOCK if in_strips else max(4 * BLOCK if halo else 2 * BLOCK, rows), affordable)
-        return rows, BLOCK * max(columns // BLOCK, math.ceil(2 * halo / BLOCK), 1)
+        cell_bytes = self.dtype.itemsize * max(len(self.bands) + extra_bands, 1)
+        columns = min(16 * BLOCK if in_strips else max(2 * BLOCK, rows), TILE_BYTES // (rows * cell_bytes))
+        columns = BLOCK * max(columns // BLOCK, math.ceil(2 * halo / BLOCK), 1)
+        # A halo, however thin, has the whole ring of blocks around a tile decoded, so a light tile is made larger.
+        while halo and 2 * rows * columns <= min(8 * BLOCK**2, TILE_BYTES / 4 / cell_bytes):
+            rows, columns = (2 * rows, columns) if rows < columns else (rows, 2 * columns)
+        return rows, columns
 
     def tiles(self, halo: int = 0, extra_bands: int = 0) -> list[Window]:
         """Windows that cover the grid once."""
