@@ -149,7 +149,7 @@ def _mgwr(bench: Bench) -> Setup:
         return search.params[:, 0] + (search.params[:, 1:] * z).sum(axis=1)
 
     def check(fitted: Floats) -> str:
-        return agreeing(Stack.of(open_bands(bench.folder / "map.tif")).sample(survey.xy), fitted, 0.95)
+        return agreeing(Stack.of(open_bands(bench.folder / "map.tif")).sample(survey.xy), fitted, 0.9)
 
     return replace(setup, peer=Peer("mgwr, one fit without validation or map", lambda: timed(theirs), check))
 

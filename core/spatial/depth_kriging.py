@@ -36,12 +36,13 @@ class DepthVariogram:
     ranges: tuple[float, float]
     anisotropy: float
 
-    def covariance(self, distance: Floats) -> Floats:
-        """Without the nugget."""
-        return self.sills[0] * np.exp(distance / -self.ranges[0]) + self.sills[1] * np.exp(distance / -self.ranges[1])
-
     def __call__(self, distance: Floats) -> Floats:
-        return self.nugget + sum(self.sills) - self.covariance(distance)
+        """The semivariance."""
+        total, part = np.full(distance.shape, self.nugget + sum(self.sills)), np.empty(distance.shape)
+        for sill, reach in zip(self.sills, self.ranges, strict=True):
+            np.exp(np.multiply(distance, -1 / reach, out=part), out=part)
+            total -= np.multiply(part, sill, out=part)
+        return total
 
 
 @storable
