@@ -3,6 +3,7 @@ import pytest
 from qgis.core import QgsProcessingException
 from scipy import stats
 from soilmap.core.data import Samples, Sites
+from soilmap.core.learners.forest import Bagging
 from soilmap.core.model.candidates import VARIABLE_SETS, Candidate, make_candidates
 from soilmap.core.model.recipe import Recipe
 from soilmap.core.model.storage import load_model
@@ -22,7 +23,7 @@ def test_candidates_cross_every_choice_once():
     methods = ["kriging", "linear", "regressionkriging", "random_forest"]
     assert [each.name for each in make_candidates(Recipe(tuning="tpe"), methods, "both")] == [
         *("Ordinary kriging", "Linear regression", "Linear regression + kriged residuals", "Random forest"),
-        *("Random forest, tuned", "Random forest + kriged residuals", "Random forest + kriged residuals, tuned"),
+        *("Random forest + kriged residuals", "Random forest, tuned", "Random forest + kriged residuals, tuned"),
     ]
     assert len(make_candidates(Recipe(), ["pls", "kriging"], "without", VARIABLE_SETS, (90, 70, 50, 30))) == (7 + 1) * 5
 
@@ -36,6 +37,20 @@ def test_scores_are_those_of_a_plain_validation_and_noise_is_told_from_a_real_ga
     row, top = list(table["method"]).index("linear"), np.argsort(samples.target)[-10:]
     assert table["rmse"][row] == plain.scores["rmse"]
     assert table["rmse_top"][row] == pytest.approx(np.sqrt(np.mean((plain.predicted - samples.target)[top] ** 2)))
+
+
+def test_a_forest_is_grown_once_for_its_plain_and_its_kriged_form(monkeypatch):
+    random, grown, grow = np.random.default_rng(0), [], Bagging.__call__
+    xy, x = random.uniform(0, 1000, (60, 2)), random.normal(size=60)
+    samples = Samples.of(Sites(xy, {"a": x}), x + np.sin(xy[:, 0] / 150))
+    folds = make_folds(samples, FoldSettings("random", 3))
+    candidates = make_candidates(Recipe(), ["linear", "random_forest"], "both")
+    monkeypatch.setattr(Bagging, "__call__", lambda *arguments: grown.append(1) or grow(*arguments))
+    comparison = compare(candidates, samples, folds)
+    assert len(grown) == 3 and len(comparison.entries) == 4
+    for entry in comparison.entries:
+        alone = evaluate(entry.candidate.recipe, samples, folds).held_out.values
+        np.testing.assert_equal(entry.evaluation.held_out.values, alone)
 
 
 def test_the_gap_is_nadeau_and_bengios_corrected_t_test():

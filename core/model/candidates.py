@@ -69,7 +69,7 @@ def make_candidates(
     if not all(1 < share <= 100 for share in shares):
         raise InputError("TRAINING_SHARES are per cent above 1 and up to 100, such as 90, 70, 50, 30.")
     whole: list[Candidate] = []
-    for choice in itertools.product(methods, variable_sets, RESIDUALS[residuals], ("none", base.tuning)):
+    for choice in itertools.product(methods, variable_sets, ("none", base.tuning), RESIDUALS[residuals]):
         candidate = _candidate(base, *choice)
         if all(candidate.recipe != other.recipe for other in whole):
             whole.append(candidate)
@@ -79,7 +79,7 @@ def make_candidates(
     return candidates
 
 
-def _candidate(base: Recipe, key: str, variable_set: str, krige: bool, tuning: str) -> Candidate:
+def _candidate(base: Recipe, key: str, variable_set: str, tuning: str, krige: bool) -> Candidate:
     preset = METHODS[key].preset
     learner = find_learner(preset.learner)
     if not learner.needs_covariates:  # the mean, kriging and automap would not be themselves with more added

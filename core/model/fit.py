@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -166,33 +166,58 @@ def prepare(recipe: Recipe, samples: Samples) -> tuple[Transform, Features, Trai
     return transform, *fit_features(recipe, learner, samples, transform.forward(transform.clip(values)))
 
 
+def kriges_trend(recipe: Recipe) -> bool:
+    """Whether it is ordinary or regression kriging, which need no learner."""
+    # A spatial variable of one row holds its neighbours' targets, which least squares with kriging would exploit.
+    is_trend = recipe.learner == "mean" or (recipe.learner == "linear" and not recipe.spatial_variables)
+    return is_trend and recipe.kriging is not None
+
+
 def fit(recipe: Recipe, samples: Samples) -> Model:
     """Run every step of the recipe on these samples alone."""
     learner = find_learner(recipe.learner)
     with job.single_threaded_blas():
         transform, features, training, selection = prepare(recipe, samples)
-        predictor, kriging, tuned, typical = None, None, None, 0.0
-        details: Mapping[str, Any] = {}
         variance: Floats | None
-        # A spatial variable of one row holds its neighbours' targets, which least squares with kriging would exploit.
-        is_trend = recipe.learner == "mean" or (recipe.learner == "linear" and not recipe.spatial_variables)
-        if recipe.kriging is not None and training.xy is not None and is_trend:
+        if recipe.kriging is not None and kriges_trend(recipe):
             drift = training.x if recipe.learner == "linear" else None
-            kriging = fit_kriging(training.xy, training.y, recipe.kriging, drift)
+            kriging = fit_kriging(located(training.xy), training.y, recipe.kriging, drift)
             held_out, variance = kriging.held_out(training.groups)
+            findings = Findings(held_out, variance, {}, selection, None)
+            uncertainty = calibrate(training, held_out, variance)
+            return Model(recipe, transform, features, None, kriging, uncertainty, training, findings=findings)
+        tuned, trained = tune_and_train(learner, training, recipe)
+        if trained.held_out is None:
+            held_out, variance = cross_fit(learner.train, training, tuned.settings if tuned else recipe.settings)
         else:
-            tuned, trained = tune_and_train(learner, training, recipe)
-            predictor, details = trained.predictor, trained.details
-            if trained.held_out is None:
-                held_out, variance = cross_fit(learner.train, training, tuned.settings if tuned else recipe.settings)
-            else:
-                held_out, variance = trained.held_out, trained.held_out_variance
-            if recipe.kriging is not None and training.xy is not None:
-                # In-sample residuals would be far too small: a forest all but repeats its training targets.
-                kriging = fit_kriging(training.xy, training.y - held_out, recipe.kriging, of_residuals=True)
-                residuals, kriged = kriging.held_out(training.groups)
-                typical = 0.0 if variance is None else float(variance.mean())
-                held_out, variance = held_out + residuals, _joint_variance(kriged, variance, typical)
-        uncertainty = calibrate(training, held_out, variance)
-    findings = Findings(held_out, variance, details, selection, tuned)
+            held_out, variance = trained.held_out, trained.held_out_variance
+        findings = Findings(held_out, variance, trained.details, selection, tuned)
+        return _after_learner(recipe, transform, features, trained.predictor, training, findings)
+
+
+def with_kriged_residuals(model: Model, recipe: Recipe) -> Model:
+    """What `fit` gives for `recipe`, from a model just fitted by the same recipe without its kriging."""
+    findings = cast(Findings, model.findings)
+    with job.single_threaded_blas():
+        return _after_learner(recipe, model.transform, model.features, model.predictor, model.training, findings)
+
+
+def _after_learner(
+    recipe: Recipe,
+    transform: Transform,
+    features: Features,
+    predictor: Predictor | None,
+    training: Training,
+    findings: Findings,
+) -> Model:
+    """Krige the learner's residuals if the recipe says so, and calibrate."""
+    held_out, variance, kriging, typical = findings.held_out, findings.held_out_variance, None, 0.0
+    if recipe.kriging is not None:
+        # In-sample residuals would be far too small: a forest all but repeats its training targets.
+        kriging = fit_kriging(located(training.xy), training.y - held_out, recipe.kriging, of_residuals=True)
+        residuals, kriged = kriging.held_out(training.groups)
+        typical = 0.0 if variance is None else float(variance.mean())
+        held_out, variance = held_out + residuals, _joint_variance(kriged, variance, typical)
+    findings = replace(findings, held_out=held_out, held_out_variance=variance)
+    uncertainty = calibrate(training, held_out, variance)
     return Model(recipe, transform, features, predictor, kriging, uncertainty, training, typical, None, findings)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from ..data import Samples
 from ..errors import InputError
 from ..libraries import scipy
 from ..model.candidates import Candidate
+from ..model.fit import Model, fit, kriges_trend, with_kriged_residuals
 from ..model.products import Request
+from ..model.recipe import Recipe
 from .crossvalidation import Evaluation, evaluate
 from .folds import Folds
 from .metrics import METRICS
@@ -21,6 +23,7 @@ from .study import Study, run_study
 
 FEWEST_FOLDS = 5  # to measure noise between folds rather than between groups
 RESAMPLES = 500
+MOST_ROWS_KEPT = 15_000  # over all the folds whose models wait for their residuals to be kriged
 BEST, NOISE, WORSE, UNTESTED = "best", "within noise of the best", "worse than the best", "too few samples to tell"
 
 
@@ -153,20 +156,43 @@ def _description(candidate: Candidate) -> dict[str, object]:
     }
 
 
+def _only_adds_kriging(candidate: Candidate, following: Candidate) -> bool:
+    recipe = following.recipe
+    is_same = candidate.share == following.share and candidate.recipe == replace(recipe, kriging=None)
+    return is_same and recipe.kriging is not None and not kriges_trend(recipe)
+
+
+def _fit_once(kept: dict[bytes, Model], keep: bool, recipe: Recipe, training: Samples) -> Model:
+    """`fit`, unless the last candidate has left its learner for these samples in `kept`."""
+    key = training.groups.tobytes()
+    known = kept.pop(key, None) if recipe.kriging else None
+    model = with_kriged_residuals(known, recipe) if known else fit(recipe, training)
+    if keep:
+        kept[key] = model
+    return model
+
+
 def compare(
     candidates: Sequence[Candidate], samples: Samples, folds: Folds, request: Request | None = None
 ) -> Comparison:
     """Validate every candidate. One that cannot be fitted is set aside with its reason, unless none can."""
     job.log(f"Comparing {len(candidates):,} models takes {len(candidates) * folds.count:,} fits.")
-    entries, failures = [], []
+    entries: list[Entry] = []
+    failures, kept = [], dict[bytes, Model]()
     for number, candidate in enumerate(candidates):
         name = candidate.name + (f", on {candidate.share:g} %" if candidate.share < 100 else "")
         thinned = ThinnedFolds(**vars(folds), share=candidate.share / 100, seed=candidate.recipe.seed)
-        start = time.perf_counter()
+        following = candidates[number + 1 : number + 2] if folds.count * len(samples) <= MOST_ROWS_KEPT else ()
+        keep = any(_only_adds_kriging(candidate, each) for each in following)
+        # A candidate that takes over the last one's learners is also charged their time.
+        start = time.perf_counter() - (entries[-1].seconds if kept else 0)
         try:
             with job.stage(f"Validating: {name}", number / len(candidates), (number + 1) / len(candidates)):
-                evaluation = evaluate(candidate.recipe, samples, thinned, request)
+                evaluation = evaluate(
+                    candidate.recipe, samples, thinned, request, False, partial(_fit_once, kept, keep)
+                )
         except InputError as error:
+            kept.clear()
             failures.append((candidate, str(error)))
             job.warn(f"{name} is left out. {error}")
         else:

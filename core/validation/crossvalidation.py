@@ -69,7 +69,11 @@ def cross_validate(
             )
 
     if len(samples) <= SIDE_BY_SIDE_UP_TO:
-        results = list(job.parallel_map(run_fold, range(folds.count)))
+        # The folds that are left over share out the threads which would otherwise wait for them.
+        first = folds.count - folds.count % job.threads() or folds.count
+        results = list(job.parallel_map(run_fold, range(first)))
+        with job.quiet():
+            results += job.parallel_map(run_fold, range(first, folds.count))
     else:
         results = []
         for fold in range(folds.count):
@@ -140,7 +144,12 @@ def observed_values(samples: Samples) -> Floats:
 
 
 def evaluate(
-    recipe: Recipe, samples: Samples, folds: Folds, request: Request | None = None, explain: bool = False
+    recipe: Recipe,
+    samples: Samples,
+    folds: Folds,
+    request: Request | None = None,
+    explain: bool = False,
+    fit_recipe: Callable[[Recipe, Samples], Model] | None = None,
 ) -> Evaluation:
     """Cross-validate a recipe. With `explain`, also find what `importance` and `ranks` need."""
     wanted = request or Request()
@@ -157,7 +166,7 @@ def evaluate(
         ranks = model.distribution(held.sites).rank(held.target, held.censored)
         return FoldNote(details, _scrambling_cost(model, training, held), len(held), ranks)
 
-    held_out = cross_validate(partial(fit, recipe), samples, folds, predict, inspect)
+    held_out = cross_validate(partial(fit_recipe or fit, recipe), samples, folds, predict, inspect)
     return Evaluation(held_out, observed_values(folds.tested(samples))[held_out.rows])
 
 
