@@ -35,8 +35,8 @@ def test_a_killed_run_carries_on_and_gives_the_same_map(run, job, tmp_path, read
             time.sleep(0.002)
         process.kill()
     assert not parameters["OUTPUT"].exists()
-    # Tiles from the other process have differed in the last float32 digit of one cell in millions, on QGIS 3.22.
-    np.testing.assert_allclose(read_raster(run("predict", **parameters)["OUTPUT"])["zinc"], expected, rtol=1.5e-7)
+    # On Debian's QGIS this also shows that NumPy has the same BLAS in qgis_process as outside it.
+    np.testing.assert_array_equal(read_raster(run("predict", **parameters)["OUTPUT"])["zinc"], expected)
     assert "finished by an earlier run" in run.log
     assert sorted(path.name for path in folder.iterdir()) == ["map.qml", "map.tif"]
 
