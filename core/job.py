@@ -14,11 +14,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .errors import CancelledError, MissingPackageError
 from .libraries import is_installed, scipy, threadpoolctl
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Once glibc has freed a block this large it keeps smaller ones for reuse, and does not fault their pages in anew.
+np.empty(2**24, np.uint8)
 
 
 def _ignore(_: object) -> None:
