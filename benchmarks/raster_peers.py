@@ -10,6 +10,8 @@ from ..core.libraries import osgeo
 from ..core.raster import Grid
 from ..core.raster.crs import reference
 
+ADDS_A_FIFTH = 1 / 1.2  # the goal where GDAL's decoding and compressing are nearly all of the work
+
 
 def creation_options(predictor: int = 3) -> list[str]:
     options = f"TILED=YES INTERLEAVE=BAND COMPRESS=DEFLATE ZLEVEL=1 PREDICTOR={predictor} NUM_THREADS={job.threads()}"

@@ -69,6 +69,8 @@ def _zone_moments(codes: Array, values: Floats) -> tuple[Floats, Floats]:
 def _zones(bench: Bench) -> Setup:
     (survey, size), output = _area(bench), bench.folder / "zones.tif"
 
+    _ = sklearn.cluster, sklearn.metrics, scipy.ndimage  # imported before the peer's clock starts
+
     def check(theirs: Path) -> None:
         """k-means has many optima that are about as good, so the maps are compared by the variance that they leave."""
         values = _cells(survey)
@@ -89,11 +91,13 @@ def _zones(bench: Bench) -> Setup:
 def _design(bench: Bench) -> Setup:
     (survey, size), output = _area(bench), str(bench.folder / "sites.gpkg")
 
+    anneal = clhs.clhs
+
     def theirs() -> Floats:
         """From as many candidates as ours, with the package's default of 10,000 steps."""
         values = _cells(survey).T[bench.random().choice(survey.grid.cells, CANDIDATES, replace=False)].astype(float)
-        # Only random swaps: the package's other kind fails on current NumPy.
-        return values[clhs.clhs(values, SITES, p=1 - 1e-12, progress=False, random_state=bench.seed)["sample_indices"]]
+        with np.errstate(over="ignore"):  # and only random swaps: the package's other kind fails on current NumPy
+            return values[anneal(values, SITES, p=1 - 1e-12, progress=False, random_state=bench.seed)["sample_indices"]]
 
     def check(chosen: Floats) -> None:
         source = osgeo.ogr.Open(output)

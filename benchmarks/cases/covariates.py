@@ -23,7 +23,7 @@ from ...core.raster.resampling import in_memory
 from ...tools.fixtures import write_points
 from ..harness import CRS, Bench, Outcome, Setup, Timing, timed
 from ..peers import Peer, agreeing, run_peer
-from ..raster_peers import creation_options, read_with_gdal, require_close, write_with_gdal
+from ..raster_peers import ADDS_A_FIFTH, creation_options, read_with_gdal, require_close, write_with_gdal
 from ..studies.terrain import COMPARED, SAGA_JOBS, correlations, run_saga
 
 CELLS = 4_000_000
@@ -163,7 +163,7 @@ def _indices(bench: Bench) -> Setup:
         f"{side**2:,} cells, 6 indices",
         {"BANDS": [image], "OUTPUT": output.path},
         lambda: write_indices(recognise(open_bands(image)), (), output),
-        _in_memory(bench, "GDAL and NumPy", _grid(side), theirs, 1e-5),
+        replace(_in_memory(bench, "GDAL and NumPy", _grid(side), theirs, 1e-5), goal=ADDS_A_FIFTH),
     )
 
 
@@ -180,7 +180,7 @@ def _closure(bench: Bench) -> Setup:
         values = np.maximum([read_with_gdal(path) for path in paths], 0)
         return values * (100 / values.sum(axis=0))
 
-    peer = _in_memory(bench, "GDAL and NumPy", _grid(side), theirs, 1e-4)
+    peer = replace(_in_memory(bench, "GDAL and NumPy", _grid(side), theirs, 1e-4), goal=ADDS_A_FIFTH)
     return Setup(f"3 parts, {side**2:,} cells", {"PARTS": paths, "OUTPUT": output.path}, core, peer)
 
 
@@ -209,9 +209,12 @@ def _components(bench: Bench) -> Setup:
         stack = Stack.of(open_bands(image))
         write_components(stack, fit_components(stack), 5, output)
 
+    scaler, reducer = sklearn.preprocessing.StandardScaler(copy=False), sklearn.decomposition.PCA(5, copy=False)
+
     def theirs() -> Floats:
-        scaled = sklearn.preprocessing.StandardScaler(copy=False).fit_transform(read_with_gdal(image).reshape(88, -1).T)
-        return sklearn.decomposition.PCA(5, copy=False).fit_transform(scaled).T.reshape(5, side, side)
+        return reducer.fit_transform(scaler.fit_transform(read_with_gdal(image).reshape(88, -1).T)).T.reshape(
+            5, side, side
+        )
 
     peer = replace(
         _in_memory(bench, "scikit-learn", _grid(side), theirs, 0),
@@ -230,11 +233,13 @@ def _distance(bench: Bench) -> Setup:
         write_points(bench.folder / "sources.gpkg", xy, CRS, {}),
     )
 
+    distances = scipy.ndimage.distance_transform_edt
+
     def theirs() -> Floats:
         """To the centres of the cells that hold the points."""
         empty = np.ones((side, side), np.uint8)
         osgeo.gdal.Rasterize(in_memory(empty, grid.geotransform, CRS), points, burnValues=[0])
-        return scipy.ndimage.distance_transform_edt(empty, grid.cell_width).astype(np.float32)[None]
+        return distances(empty, grid.cell_width).astype(np.float32)[None]
 
     return Setup(
         f"{side**2:,} cells, 1,000 points",

@@ -17,9 +17,8 @@ from ...core.raster.resampling import TOLERANCE
 from ...core.raster.writing import OVERVIEWS_FROM
 from ..harness import CRS, Bench, Outcome, make_survey, steadied, timed
 from ..peers import run_r
-from ..raster_peers import creation_options, read_with_gdal, require_close, write_with_gdal
+from ..raster_peers import ADDS_A_FIFTH, creation_options, read_with_gdal, require_close, write_with_gdal
 
-ADDS_A_FIFTH = 1 / 1.2
 EXTRACT = """xy <- as.matrix(read("xy.bin", 2)); layers <- rast(Sys.glob(file.path(folder, "c?.tif")))
 seconds <- system.time(values <- extract(layers, xy))
 finish(seconds, unlist(values, use.names = FALSE))"""

@@ -14,7 +14,7 @@ from ..raster.tiles import Tile, map_tiles
 from ..raster.writing import RasterFile
 from .glimpse import require_data
 
-CELLS_A_BLOCK = 8192
+VALUES_A_BLOCK = 2**17  # as float64, they stay in the processor's cache
 NO_VARIANCE = 1e-12  # as a share of the first component's: what is left is rounding
 
 
@@ -50,15 +50,14 @@ class _Moments:
 
     @classmethod
     def of(cls, values: Floats) -> "_Moments":
-        present = ~np.isnan(values)
-        complete = present.all(axis=0)
+        complete = ~np.isnan(values.sum(axis=0))
+        has_data = np.ones(len(values), bool) if complete.any() else ~np.isnan(values).all(axis=1)
         cells = (values if complete.all() else values[:, complete]).astype(np.float64)
-        # Measured from the first cell, a constant band is exactly zero.
-        origin = cells[:, :1].sum(axis=1)
+        # Measured from the first cell, a constant band is exactly zero, and no digits are lost to a large mean.
+        origin, count = cells[:, :1].sum(axis=1), cells.shape[1]
         cells -= origin[:, None]
-        mean = cells.sum(axis=1) / max(cells.shape[1], 1)
-        cells -= mean[:, None]
-        return cls(cells.shape[1], origin + mean, cells @ cells.T, present.any(axis=1))
+        mean = cells @ np.ones(count) / max(count, 1)
+        return cls(count, origin + mean, cells @ cells.T - count * np.outer(mean, mean), has_data)
 
     def joined(self, other: "_Moments") -> "_Moments":
         """Chan's update, which loses no digits to a large mean."""
@@ -68,9 +67,13 @@ class _Moments:
         return _Moments(count, self.mean + step * share, products, self.has_data | other.has_data)
 
 
+def _blocks(flat: Floats) -> list[slice]:
+    return job.blocks(flat.shape[1], max(VALUES_A_BLOCK // len(flat), 8 * len(flat)))
+
+
 def _tile_moments(values: Floats) -> _Moments:
     flat = values.reshape(len(values), -1)
-    return reduce(_Moments.joined, (_Moments.of(flat[:, cells]) for cells in job.blocks(flat.shape[1], CELLS_A_BLOCK)))
+    return reduce(_Moments.joined, (_Moments.of(flat[:, cells]) for cells in _blocks(flat)))
 
 
 def fit_components(stack: Stack, standardise: bool = True) -> Components:
@@ -105,9 +108,9 @@ def write_components(stack: Stack, components: Components, count: int, output: R
     def compute(tile: Tile) -> list[Floats]:
         flat = tile.values.reshape(len(tile.values), -1)
         scores = np.empty((len(weights), flat.shape[1]), np.float32)
-        for cells in job.blocks(flat.shape[1], CELLS_A_BLOCK):
+        for cells in _blocks(flat):
             scores[:, cells] = weights @ (flat[:, cells] - components.mean[:, None])
-        scores[:, np.isnan(flat).any(axis=0)] = np.nan  # BLAS may skip a weight of zero, and its NaN with it
+        scores[:, np.isnan(flat.sum(axis=0))] = np.nan  # BLAS may skip a weight of zero, and its NaN with it
         return [scores.reshape(-1, *tile.values.shape[1:])]
 
     map_tiles(compute, stack, [replace(output, bands=components.names[:count])])

@@ -111,7 +111,8 @@ class Stack:
         # A strip is decoded whole whatever part is read, so files in strips get wide tiles.
         in_strips = any(band.block[1] >= band.size[1] > 2 * BLOCK for band in self.bands)
         cell_bytes = self.dtype.itemsize * max(len(self.bands) + extra_bands, 1)
-        columns = min(16 * BLOCK if in_strips else max(2 * BLOCK, rows), TILE_BYTES // (rows * cell_bytes))
+        affordable = TILE_BYTES // (rows * cell_bytes)
+        columns = min(16 * BLOCK, affordable) if in_strips else min(max(2 * BLOCK, rows), affordable // 2)
         columns = BLOCK * max(columns // BLOCK, math.ceil(2 * halo / BLOCK), 1)
         # A halo, however thin, has the whole ring of blocks around a tile decoded, so a light tile is made larger.
         while halo and 2 * rows * columns <= min(8 * BLOCK**2, TILE_BYTES / 4 / cell_bytes):

@@ -135,7 +135,7 @@ def _trials(placed: Floats, count: int | None, seed: int) -> list[Trial]:
     if (count or 2) > len(different):
         raise InputError(f"The rasters can be divided into at most {len(different)} zones, not {count or 2}.")
     counts = sorted({zones for zones in SUGGESTED_COUNTS if zones <= len(different)} | {count or 2})
-    fits = list(job.parallel_map(lambda zones: k_means(placed, zones, seed), counts))
+    fits = list(job.parallel_map(lambda zones: k_means(placed, zones, seed), counts[::-1]))[::-1]  # slowest first
     scores = silhouettes(placed[:, :SILHOUETTE_CELLS], [labels[:SILHOUETTE_CELLS] for _, _, labels in fits])
     return [
         Trial(zones, 1 - within / _variation(placed), score, centres)
