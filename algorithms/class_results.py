@@ -13,7 +13,7 @@ from .modelling import OUTPUT_POINTS, OUTPUT_SCORES
 from .outputs import NumberResult
 from .run import Run
 from .styles import Categorised
-from .tables import write_table
+from .table_output import write_table
 
 CLASS_RESULTS = (
     NumberResult("ACCURACY", "Accuracy", "The share of the scored samples that got the right class, from 0 to 1."),

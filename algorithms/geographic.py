@@ -19,7 +19,7 @@ from .outputs import RasterOutput, TableOutput
 from .parameters import Choice, Flag, OptionalNumber
 from .run import Run
 from .styles import Graduated
-from .tables import write_table
+from .table_output import write_table
 
 KERNEL = Choice(
     "KERNEL",

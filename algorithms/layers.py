@@ -72,7 +72,7 @@ def _name_of(item: Any) -> str:
 
 
 class Source(_Layers[bool]):
-    """Any table or vector layer. Its value says whether it was given; `tables.read_table` reads it."""
+    """Any table or vector layer. Its value says whether it was given; `read_table` reads it."""
 
     def define(self) -> Any:
         return QgsProcessingParameterFeatureSource(self.name, types=[QgsProcessing.SourceType.TypeVector])

@@ -6,8 +6,9 @@ from ..core.learners.settings import parse_settings
 from ..core.model.recipe import Recipe
 from ..core.raster import Band
 from .parameters import Choice, Flag, Names
+from .reading import read_kriging
 from .run import Run
-from .shared import COVARIATES, EXTRA, read_kriging
+from .shared import COVARIATES, EXTRA
 from .steps import LEARNER_SETTINGS, with_steps
 
 LARGEST_WINDOW = 51

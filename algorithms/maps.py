@@ -22,8 +22,9 @@ from ..core.survey import lineage
 from ..core.survey.assembly import Survey
 from .layers import File
 from .outputs import FileOutput, RasterOutput
+from .reading import read_request
 from .run import Run
-from .shared import THRESHOLD, read_request
+from .shared import THRESHOLD
 from .styles import Palette, Ramp
 
 MODEL_FILES = "Soil models (*.soilmodel)"

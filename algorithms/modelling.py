@@ -15,14 +15,14 @@ from ..core.report.method import describe_method
 from ..core.survey.assembly import Survey
 from ..core.tables.table import Table
 from ..core.validation.study import Study, run_study, standard_baselines
-from . import maps, shared
+from . import maps, reading, shared
 from .base import Algorithm
 from .maps import OFF
 from .outputs import FileOutput, NumberResult, TableOutput
 from .parameters import Parameter
 from .run import Run
 from .styles import Graduated
-from .tables import write_table
+from .table_output import write_table
 
 OUTPUT_POINTS = TableOutput(
     "OUTPUT_POINTS",
@@ -90,7 +90,7 @@ class MappingAlgorithm(Algorithm):
         raise NotImplementedError
 
     def survey(self, run: Run) -> Survey:
-        return shared.read_survey(run)
+        return reading.read_survey(run)
 
     def method_title(self, run: Run) -> str:
         """What the score table and the report call this model."""
@@ -107,13 +107,13 @@ class MappingAlgorithm(Algorithm):
         """Add the algorithm's own sections, between the results and the method."""
 
     def execute(self, run: Run) -> None:
-        request, title = shared.read_request(run), self.method_title(run)
+        request, title = reading.read_request(run), self.method_title(run)
         maps.wanted_maps(run, maps.PROPERTY_MAPS)
         with job.stage("Reading the samples", 0, 0.05):
             survey = self.survey(run)
             maps.check_mappable(run, survey)
-            recipe = shared.complete_recipe(run, self.recipe(run), survey)
-            folds, tested = shared.read_folds(run, survey)
+            recipe = reading.complete_recipe(run, self.recipe(run), survey)
+            folds, tested = reading.read_folds(run, survey)
         compare = run[OUTPUT_REPORT] or run[OUTPUT_SCORES]
         baselines = standard_baselines(recipe, survey.samples) | self.baselines(recipe) if compare else {}
         explain = bool(run[OUTPUT_REPORT] or run[maps.OUTPUT_MODEL] or run[maps.OUTPUT_APPLICABILITY])
@@ -151,5 +151,5 @@ def write_scores(run: Run, outcome: Outcome) -> None:
     columns["status"] = tested.accounting.status()
     style = Graduated("residual", "diverging")
     write_table(run, OUTPUT_POINTS.name, tested.table, columns, style, f"{name} held-out predictions")
-    table = Table("Scores", {key: np.array(column) for key, column in outcome.study.score_columns().items()})
+    table = Table("Scores", outcome.study.score_columns())
     write_table(run, OUTPUT_SCORES.name, table, title=f"{name} scores")

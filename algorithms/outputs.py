@@ -72,7 +72,7 @@ class FileOutput(_Destination):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TableOutput(_Destination):
-    """A layer to write with `tables.write_table`. `geometry` is `any`, `point`, `polygon` or `none`."""
+    """A layer to write with `write_table`. `geometry` is `any`, `point`, `polygon` or `none`."""
 
     geometry: str = "any"
 

@@ -20,7 +20,7 @@ from .outputs import NumberResult, RasterOutput
 from .parameters import Choice, Field, Number, Parameter
 from .run import Run
 from .styles import Graduated
-from .tables import write_table
+from .table_output import write_table
 
 FRACTIONS = tuple(
     Field(part.upper(), part.capitalize(), f"The field of {part}: per cent, g/kg or a fraction of 1.") for part in PARTS

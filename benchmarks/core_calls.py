@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.data import Samples, Sites
+from ..core.model.fit import fit
 from ..core.model.mapping import map_model
 from ..core.model.products import Mappable, Request
 from ..core.model.recipe import Recipe
 from ..core.raster import Frame, RasterFile
+from ..core.validation.crossvalidation import evaluate
 from ..core.validation.folds import Folds, FoldSettings, make_folds
-from ..core.validation.study import run_study
-from .harness import CRS, Bench, MadeSurvey, Setup, make_survey
+from .harness import CRS, Bench, MadeSurvey, Setup
 
 
 def samples_of(survey: MadeSurvey, target: str | Sequence[str] = "target") -> Samples:
@@ -31,21 +32,26 @@ def default_folds(samples: Samples) -> Folds:
     return folds
 
 
-def write_map(bench: Bench, survey: MadeSurvey, model: Mappable, key: str = "prediction") -> object:
-    """One product of a model, over the whole survey."""
-    product = model.products()[key]
-    file = RasterFile(bench.folder / "map.tif", product.bands, product.legend)
-    return map_model(model, Frame.around(survey.xy, CRS), survey.stack(), {key: file}, Request())
+def write_map(bench: Bench, survey: MadeSurvey, model: Mappable, *keys: str) -> object:
+    """Products of a model over the whole survey: the first as `map.tif`, and any other under its own name."""
+    products, keys = model.products(), keys or ("prediction",)
+    names = dict(zip(keys, ("map", *keys[1:]), strict=True))
+    files = {
+        key: RasterFile(bench.folder / f"{names[key]}.tif", products[key].bands, products[key].legend) for key in keys
+    }
+    return map_model(model, Frame.around(survey.xy, CRS), survey.stack(), files, Request())
 
 
-def validated_map(bench: Bench, recipe: Recipe, count: int, cells: int, covariates: int, **parameters: object) -> Setup:
-    """A mapping algorithm that presets `recipe` when given `parameters`: it fits, validates and writes a map."""
-    survey = make_survey(bench, count, bench.side(cells), covariates)
-    samples = samples_of(survey)
+def validated_map(bench: Bench, survey: MadeSurvey, recipe: Recipe, uncertainty: bool = False, **more: object) -> Setup:
+    """A mapping algorithm that presets `recipe` when given the parameters in `more`. It writes `map.tif`."""
+    samples, outputs = samples_of(survey), {"prediction": ("OUTPUT", "map")}
+    samples = samples.with_columns({}) if recipe.learner == "mean" else samples
+    outputs |= {"uncertainty": ("OUTPUT_UNCERTAINTY", "uncertainty")} if uncertainty else {}
 
     def core() -> object:
-        study = run_study(recipe.learner, recipe, samples, default_folds(samples), Request(), {}, explain=False)
-        return write_map(bench, survey, study.model)
+        evaluate(recipe, samples, default_folds(samples))
+        return write_map(bench, survey, fit(recipe, samples), *outputs)
 
-    size = f"{count:,} samples, {covariates} covariates, {survey.grid.cells:,} cells, validated"
-    return Setup(size, parameters_of(survey) | parameters | {"OUTPUT": str(bench.folder / "map.tif")}, core)
+    size = f"{len(samples):,} samples, {len(samples.sites.columns)} covariates, {survey.grid.cells:,} cells, validated"
+    paths = {parameter: str(bench.folder / f"{name}.tif") for parameter, name in outputs.values()}
+    return Setup(size, parameters_of(survey) | more | paths, core)

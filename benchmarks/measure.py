@@ -4,22 +4,20 @@ import importlib
 import json
 import pkgutil
 import secrets
-import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..core import job
-from ..core.libraries import osgeo
-from ..core.raster import RasterFile, Stack, map_tiles, open_bands
 from ..tools import launch
 from . import cases as case_modules
 from .commands import whole_command
 from .harness import Bench, Race, Timing, steadied, timed
+from .peers.floor import floor
 
 
 def cases() -> dict[str, Race | Timing]:
@@ -30,32 +28,6 @@ def cases() -> dict[str, Race | Timing]:
         found |= {f"race-{entry.name}-{race.__name__}": race for race in module.RACES}
         found |= {f"time-{timing.algorithm}": timing for timing in module.TIMINGS}
     return found
-
-
-def _paths(parameters: Mapping[str, Any]) -> Iterator[tuple[bool, Path]]:
-    for name, value in parameters.items():
-        for item in value if isinstance(value, (list, tuple)) else [value]:
-            if isinstance(item, (str, Path)) and Path(item).is_absolute() and Path(item).is_file():
-                yield name.startswith("OUTPUT"), Path(item)
-
-
-def floor(parameters: Mapping[str, Any], scratch: Path) -> None:
-    """Decode every input and copy every output with GDAL, computing nothing."""
-    for is_output, path in _paths(parameters):
-        copy = scratch / f"floor{path.suffix}"
-        copy.unlink(missing_ok=True)
-        if path.suffix == ".tif":
-            stack = Stack.of(open_bands(path))
-            if is_output:
-                map_tiles(lambda tile: [tile.values], stack, [RasterFile(copy, stack.names)])
-            else:
-                list(stack.scan(len))
-        elif path.suffix in (".gpkg", ".csv"):
-            osgeo.gdal.VectorTranslate(
-                str(copy) if is_output else "", str(path), format=None if is_output else "Memory"
-            )
-        else:
-            shutil.copy(path, copy)
 
 
 def _seconds(function: Callable[[], object]) -> float:
@@ -76,7 +48,7 @@ def measure_timing(timing: Timing, bench: Bench) -> dict[str, Any]:
             row["core"] = _seconds(setup.core)
     row["command"], row["megabytes"] = whole_command(timing.algorithm, setup.parameters)
     row["processing"] = _seconds(in_process)
-    row["floor"] = _seconds(lambda: floor(setup.parameters, bench.folder))
+    row["floor"] = floor(setup.parameters, bench.folder)
     if setup.peer:
         seconds, answer = steadied(setup.peer.run)
         setup.peer.check(answer)

@@ -86,6 +86,11 @@ def warn(message: str) -> None:
     _current.get().on_warning(message)
 
 
+def duration(seconds: float) -> str:
+    """A time estimate in words."""
+    return f"{max(seconds, 1):.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+
+
 def progress(fraction: float) -> None:
     """Report how far the current stage is, and answer a cancellation."""
     checkpoint()

@@ -25,7 +25,8 @@ from qgis.core import (
 from soilmap.algorithms.base import Algorithm
 from soilmap.algorithms.layers import Source
 from soilmap.algorithms.outputs import TableOutput
-from soilmap.algorithms.tables import read_table, write_table
+from soilmap.algorithms.table_input import read_table
+from soilmap.algorithms.table_output import write_table
 from soilmap.core.tables.table import Table
 
 FIELDS = {

@@ -17,7 +17,8 @@ from qgis.core import (
 from soilmap.algorithms.base import Algorithm
 from soilmap.algorithms.layers import Source
 from soilmap.algorithms.outputs import TableOutput
-from soilmap.algorithms.tables import read_table, write_table
+from soilmap.algorithms.table_input import read_table
+from soilmap.algorithms.table_output import write_table
 
 LAB = "Report 7\nid;Lat;Lon;cd;note\nA;30°30'S;53°15'W;0,42;=1+1\nB;-30,25;-53,5;<0,05;\nC;;;1,3;ok\n"
 

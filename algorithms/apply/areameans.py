@@ -10,13 +10,14 @@ from ...core.model.fit import Model
 from ...core.model.mapping import count_sentences
 from ...core.model.storage import load_model
 from ...core.survey import application
-from .. import maps, shared
+from .. import maps, reading, shared
 from ..base import Algorithm
 from ..layers import Polygons
 from ..outputs import TableOutput
 from ..run import Run
 from ..styles import Graduated
-from ..tables import read_table, write_table
+from ..table_input import read_table
+from ..table_output import write_table
 
 INPUT = Polygons("INPUT", "Polygons", "Fields, plots or catchments. They may overlap, and be in any CRS.")
 OUTPUT = TableOutput(
@@ -47,7 +48,7 @@ class AreaMeans(Algorithm):
         saved, polygons = load_model(run[maps.MODEL]), run[INPUT]
         if not isinstance(saved.model, Model) or polygons is None:
             raise InputError(f"Area means need a model of one numeric property, and this is from '{saved.algorithm}'.")
-        grid = replace(shared.read_grid(run), mask=polygons)
+        grid = replace(reading.read_grid(run), mask=polygons)
         if not run[shared.COVARIATES] and grid.template is None and grid.cell_size is None:
             grid = replace(grid, template=grid_over(polygons.to_crs(saved.crs or polygons.crs)))
         stack = application.stack_for(saved, run[shared.COVARIATES], grid)

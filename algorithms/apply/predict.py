@@ -7,7 +7,7 @@ from ...core.model.storage import load_model
 from ...core.raster.cluster import connect
 from ...core.raster.journal import journal_beside
 from ...core.survey import application
-from .. import maps, shared
+from .. import maps, reading, shared
 from ..base import Algorithm
 from ..maps import OFF, MapOutput
 from ..outputs import RasterOutput
@@ -73,11 +73,11 @@ class Predict(Algorithm):
         bands = [
             replace(b, path=os.path.abspath(b.path)) if os.path.exists(b.path) else b for b in run[shared.COVARIATES]
         ]
-        stack = application.stack_for(saved, bands, shared.read_grid(run))
+        stack = application.stack_for(saved, bands, reading.read_grid(run))
         if run[INPUT]:
-            saved = application.for_region(saved, shared.read_located(run), run[TARGET], stack)
+            saved = application.for_region(saved, reading.read_located(run), run[TARGET], stack)
         application.check_region(saved, stack)
-        stamp = application.fingerprint(run[maps.MODEL], stack, shared.read_request(run), list(wanted), saved.sketch)
+        stamp = application.fingerprint(run[maps.MODEL], stack, reading.read_request(run), list(wanted), saved.sketch)
         with ExitStack() as held:
             executor = held.enter_context(connect(run[SCHEDULER])) if run[SCHEDULER] else None
             journal = held.enter_context(journal_beside([run[each.parameter] for each in wanted.values()], stamp))

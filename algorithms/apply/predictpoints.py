@@ -3,12 +3,12 @@ from dataclasses import replace
 from ...core.model.storage import load_model
 from ...core.raster import find_band
 from ...core.survey.application import predict_table
-from .. import maps, shared
+from .. import maps, reading, shared
 from ..base import Algorithm
 from ..outputs import TableOutput
 from ..run import Run
 from ..styles import Categorised, Graduated
-from ..tables import write_table
+from ..table_output import write_table
 
 INPUT = replace(
     shared.INPUT, label="Points", help="A layer or table of the places, or laboratory samples, to predict for."
@@ -30,8 +30,8 @@ class PredictPoints(Algorithm):
     def execute(self, run: Run) -> None:
         saved = load_model(run[maps.MODEL])
         needs_fields = any(find_band(name, run[shared.COVARIATES]) is None for name in saved.model.covariates)
-        table = shared.read_located(run, fields=None if needs_fields else ())
-        columns = predict_table(saved, table, run[shared.COVARIATES], shared.read_request(run))
+        table = reading.read_located(run, fields=None if needs_fields else ())
+        columns = predict_table(saved, table, run[shared.COVARIATES], reading.read_request(run))
         first = next(iter(columns))
         style = Graduated(first) if columns[first].dtype.kind == "f" else Categorised(first)
         write_table(run, OUTPUT.name, table, columns, style, f"{', '.join(saved.targets)} predictions")

@@ -8,14 +8,14 @@ from ...core.survey.patches import dissolve
 from ...core.survey.zones import MOST_ZONES, make_zones
 from ...core.tables.table import Table
 from .. import shared
-from ..areas import read_stack
 from ..base import Algorithm
 from ..layers import Covariates, Polygons
 from ..outputs import FileOutput, NumberResult, RasterOutput, TableOutput
 from ..parameters import Integer, OptionalInteger, OptionalNumber
+from ..reading import read_stack
 from ..run import Run
 from ..styles import Categorised
-from ..tables import write_table
+from ..table_output import write_table
 
 RASTERS = Covariates("COVARIATES", "Rasters", "Soil maps, yield, conductivity, terrain. Every band weighs the same.")
 ZONES = OptionalInteger("ZONES", "Number of zones", "Unset, the suggested number.", minimum=2, maximum=MOST_ZONES)

@@ -8,7 +8,7 @@ from ...core.model.recipe import Recipe
 from ...core.report.classification import classification_report
 from ...core.survey.assembly import TargetSettings
 from ...core.validation.classification import evaluate_classifier
-from .. import maps, modelling, shared, steps
+from .. import maps, modelling, reading, shared, steps
 from ..base import Algorithm
 from ..class_results import CLASS_RESULTS, write_class_scores, write_held_out_classes
 from ..parameters import Choice
@@ -78,11 +78,11 @@ class Classify(Algorithm):
     def execute(self, run: Run) -> None:
         settings = parse_settings(run[steps.LEARNER_SETTINGS], find_learner(run[LEARNER], classification=True))
         with job.stage("Reading the samples", 0, 0.05):
-            survey = shared.read_survey(run, TargetSettings([run[TARGET]], classes=True))
+            survey = reading.read_survey(run, TargetSettings([run[TARGET]], classes=True))
             maps.check_mappable(run, survey)
             remarks = check_classes(survey.samples, survey.targets[0])
-            recipe = shared.complete_recipe(run, steps.with_steps(run, Recipe(run[LEARNER], settings)), survey)
-            folds, tested = shared.read_folds(run, survey)
+            recipe = reading.complete_recipe(run, steps.with_steps(run, Recipe(run[LEARNER], settings)), survey)
+            folds, tested = reading.read_folds(run, survey)
         for remark in remarks:
             job.warn(remark)
         with job.stage("Fitting the model", 0.05, 0.15):

@@ -12,7 +12,8 @@ from ..layers import Source
 from ..outputs import TableOutput
 from ..parameters import Fields
 from ..run import Run
-from ..tables import read_table, write_table
+from ..table_input import read_table
+from ..table_output import write_table
 from .closure import CLIPPED_COUNT, EMPTY_COUNT, TOTAL
 
 INPUT = Source("INPUT", "Table", "Any layer or table, such as a laboratory's file.")

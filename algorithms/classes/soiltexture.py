@@ -4,7 +4,7 @@ from ...core import job
 from ...core.report.texture import texture_report
 from ...core.survey.texture import texture_target
 from ...core.validation.texture import run_texture_study
-from .. import learning, maps, modelling, shared, steps, texture
+from .. import learning, maps, modelling, reading, shared, steps, texture
 from ..base import Algorithm
 from ..geographic import WINDOW_OPTIONS, check_bandwidth
 from ..mapping import automap, gwr, gwrxgboost, kriging, machinelearning, mgwr, randomforestkriging, regressionkriging
@@ -63,7 +63,7 @@ class SoilTexture(Algorithm):
     )
 
     def execute(self, run: Run) -> None:
-        method, request = METHODS[run[METHOD]](), shared.read_request(run)
+        method, request = METHODS[run[METHOD]](), reading.read_request(run)
         maps.wanted_maps(run, texture.TEXTURE_MAPS)
         unused = texture.unused_options(run, METHOD_OPTIONS, method)
         limit = int(run[texture.SILT_LIMIT]) if run[texture.SILT_LIMIT] else None
@@ -73,10 +73,10 @@ class SoilTexture(Algorithm):
             )
         with job.stage("Reading the samples", 0, 0.05):
             target = texture_target([run[field] for field in texture.FRACTIONS], run[texture.SUM_TOLERANCE])
-            survey = check_bandwidth(run, shared.read_survey(run, target))
+            survey = check_bandwidth(run, reading.read_survey(run, target))
             maps.check_mappable(run, survey)
-            recipe = shared.complete_recipe(run, method.recipe(run), survey)
-            folds, tested = shared.read_folds(run, survey)
+            recipe = reading.complete_recipe(run, method.recipe(run), survey)
+            folds, tested = reading.read_folds(run, survey)
         with job.stage("Modelling", 0.05, 0.6):
             compare = bool(run[modelling.OUTPUT_REPORT] or run[modelling.OUTPUT_SCORES])
             explain = bool(run[modelling.OUTPUT_REPORT] or run[maps.OUTPUT_MODEL] or run[maps.OUTPUT_APPLICABILITY])

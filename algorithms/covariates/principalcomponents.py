@@ -9,7 +9,7 @@ from ..outputs import FileOutput, NumberResult, RasterOutput, TableOutput
 from ..parameters import Flag, Integer
 from ..run import Run
 from ..styles import Ramp
-from ..tables import write_table
+from ..table_output import write_table
 
 BANDS = Covariates("BANDS", "Bands", "Every band of these rasters, on the finest one's grid. No class codes.")
 COMPONENTS = Integer(

@@ -8,12 +8,12 @@ from ...core.model.returned_variables import raster_tags
 from ...core.model.spatial_variables import AUTOCORRELATION, REGIONALIZATION
 from ...core.model.variable_maps import fit_variable_maps
 from ...core.validation.crossvalidation import observed_values
-from .. import maps, shared, steps
+from .. import maps, reading, shared, steps
 from ..base import Algorithm
 from ..modelling import SAMPLES_USED
 from ..outputs import RasterOutput, TableOutput
 from ..run import Run
-from ..tables import write_table
+from ..table_output import write_table
 
 TARGET = replace(shared.TARGET, label="Property")
 VARIABLES = replace(
@@ -59,7 +59,7 @@ class SpatialVariables(Algorithm):
             spatial_variables=run[VARIABLES], variable_settings=steps.read_variable_settings(run), seed=run[shared.SEED]
         )
         with job.stage("Building the variables", 0, 0.2):
-            survey = shared.read_survey(run)
+            survey = reading.read_survey(run)
             maps.check_mappable(run, survey)
             model, cross_fitted = fit_variable_maps(recipe, survey.samples, observed_values(survey.samples))
         target, names = survey.targets[0], model.variables.names

@@ -5,14 +5,14 @@ from ...core.model.class_labels import typed_labels
 from ...core.report.assessment import assessment_report
 from ...core.tables.table import Table
 from ...core.validation.assessment import KINDS, LIMITS, assess, choose_band
-from .. import modelling, shared
+from .. import modelling, reading, shared
 from ..base import Algorithm
 from ..class_results import CLASS_RESULTS, write_class_scores
 from ..layers import Raster
 from ..parameters import Choice, Flag, Text
 from ..run import Run
 from ..styles import Categorised, Graduated
-from ..tables import write_table
+from ..table_output import write_table
 
 MAP = Raster("MAP", "Map", "Any raster of a property or of classes, from this toolbox or not.")
 INPUT = replace(shared.INPUT, label="Independent points", help="Observations that played no part in making the map.")
@@ -60,7 +60,7 @@ class AssessMap(Algorithm):
 
     def execute(self, run: Run) -> None:
         table, band = (
-            shared.read_located(run, shared.INPUT, [run[TARGET]]),
+            reading.read_located(run, shared.INPUT, [run[TARGET]]),
             choose_band(run[MAP], run[BAND], run[TARGET]),
         )
         found = assess(table, run[TARGET], band, run[UNCERTAINTY], run[KIND], run[ALLOW_TRAINING_POINTS])

@@ -5,11 +5,11 @@ from ...core import job
 from ...core.errors import InputError
 from ...core.model import candidates
 from ...core.model.recipe import Recipe
-from ...core.report.comparison import add_comparison, comparison_verdict
+from ...core.report.comparison import comparison_verdict, describe_comparison
 from ...core.report.document import Report
 from ...core.report.method import describe_method
 from ...core.validation.comparison import compare, fit_winner
-from .. import maps, modelling, shared, steps
+from .. import maps, modelling, reading, shared, steps
 from ..base import Algorithm
 from ..outputs import NumberResult, TextResult
 from ..parameters import Choice, Choices, Names
@@ -83,15 +83,15 @@ class CompareModels(Algorithm):
     )
 
     def execute(self, run: Run) -> None:
-        survey = shared.read_survey(run)
-        base = shared.complete_recipe(run, steps.with_steps(run, Recipe()), survey)
+        survey = reading.read_survey(run)
+        base = reading.complete_recipe(run, steps.with_steps(run, Recipe()), survey)
         shares = steps.read_numbers(run, TRAINING_SHARES)
         models = candidates.make_candidates(base, run[METHODS], run[RESIDUALS], run[VARIABLE_SETS], shares)
-        folds, tested = shared.read_folds(run, survey)
+        folds, tested = reading.read_folds(run, survey)
         if folds is None:
             raise InputError("A comparison needs a VALIDATION other than none, and at least three locations or groups.")
         with job.stage("Comparing", 0.03, 0.85):
-            comparison = compare(models, survey.samples, folds, shared.read_request(run))
+            comparison = compare(models, survey.samples, folds, reading.read_request(run))
         with job.stage("Fitting the winner", 0.85, 0.95):
             study = fit_winner(comparison, survey.samples, folds, applicability=bool(run[OUTPUT_MODEL]))
         maps.saved_form(run, study.model, survey)
@@ -100,7 +100,7 @@ class CompareModels(Algorithm):
         if run[modelling.OUTPUT_REPORT]:
             report = Report(f"{survey.targets[0]}: models compared", f"From the samples in '{survey.table.name}'")
             report.verdict(*verdict)
-            add_comparison(report, comparison, survey.targets[0])
+            describe_comparison(report, comparison, survey.targets[0])
             describe_method(report, survey, tested, study, run.settings())
             report.save(run[modelling.OUTPUT_REPORT])
         modelling.write_scores(run, modelling.Outcome(survey, tested, study, Counter()))

@@ -11,13 +11,13 @@ from ...core.survey.assembly import Survey
 from ...core.tables.table import Table
 from ...core.validation.crossvalidation import Evaluation, evaluate
 from ...core.validation.folds import FoldSettings
-from .. import learning, maps, shared, steps
+from .. import learning, maps, reading, shared, steps
 from ..base import Algorithm
 from ..modelling import OUTPUT_REPORT, SAMPLES_USED
 from ..outputs import RasterOutput, TableOutput
 from ..run import Run
 from ..styles import Ramp
-from ..tables import write_table
+from ..table_output import write_table
 
 MODEL = replace(
     maps.MODEL, help="The model to explain. It holds its samples; only rasters need COVARIATES.", optional=True
@@ -75,7 +75,7 @@ class Explain(Algorithm):
             explanation, name = Explanation.of(saved.model), saved.targets[0]
             stack = survey.stack if survey else None
             if not survey and maps.wanted_maps(run, MAPS):
-                stack = application.stack_for(saved, run[shared.COVARIATES], shared.read_grid(run))
+                stack = application.stack_for(saved, run[shared.COVARIATES], reading.read_grid(run))
                 application.check_region(saved, stack)
         if run[OUTPUT_REPORT]:
             with job.stage("Explaining the samples", 0.15, 0.45):
@@ -104,14 +104,14 @@ def _model(run: Run) -> tuple[SavedModel, Survey | None]:
         return load_model(run[MODEL]), None
     if not (run[INPUT] and run[TARGET]):
         raise InputError("Give a saved MODEL, or else INPUT, TARGET and covariates to fit one.")
-    survey = shared.read_survey(run)
+    survey = reading.read_survey(run)
     maps.check_mappable(run, survey)
-    model = fit(shared.complete_recipe(run, learning.read_recipe(run), survey), survey.samples)
+    model = fit(reading.complete_recipe(run, learning.read_recipe(run), survey), survey.samples)
     return maps.saved_form(run, model, survey), survey
 
 
 def _evaluation(run: Run, explanation: Explanation, survey: Survey | None) -> Evaluation | None:
     if survey is None:
         return evaluate_saved(explanation, FoldSettings(run[shared.VALIDATION], run[shared.FOLDS], run[shared.SEED]))
-    folds, _ = shared.read_folds(run, survey)
+    folds, _ = reading.read_folds(run, survey)
     return evaluate(explanation.model.recipe, survey.samples, folds, explain=True) if folds else None

@@ -6,9 +6,10 @@ from ..base import Algorithm
 from ..modelling import OUTPUT_REPORT
 from ..outputs import TableOutput
 from ..parameters import Field, Fields
+from ..reading import read_located
 from ..run import Run
-from ..shared import CATEGORICAL, CONTINUOUS, COVARIATES, INPUT, LOCATION, read_located
-from ..tables import write_table
+from ..shared import CATEGORICAL, CONTINUOUS, COVARIATES, INPUT, LOCATION
+from ..table_output import write_table
 
 TARGET = Field("TARGET", "Property of interest", "It is mapped, and plotted against everything else.", optional=True)
 COVARIATE_FIELDS = Fields(

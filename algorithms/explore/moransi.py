@@ -7,10 +7,11 @@ from ..base import Algorithm
 from ..modelling import OUTPUT_REPORT
 from ..outputs import NumberResult, TableOutput
 from ..parameters import Fields, Integer, OptionalNumber
+from ..reading import read_located
 from ..run import Run
-from ..shared import INPUT, LOCATION, SEED, read_located
+from ..shared import INPUT, LOCATION, SEED
 from ..styles import Categorised
-from ..tables import write_table
+from ..table_output import write_table
 
 FIELDS = Fields("FIELDS", "Fields to test", "One or more numeric fields, such as measurements or residuals.")
 NEIGHBOURS = Integer(

@@ -9,13 +9,14 @@ from ...core.model.recipe import Recipe
 from ...core.report.selection import ranking_report
 from ...core.survey.assembly import TargetSettings
 from ...core.tables.table import Table
-from .. import shared, steps
+from .. import reading, shared, steps
 from ..base import Algorithm
 from ..modelling import OUTPUT_REPORT, SAMPLES_USED
 from ..outputs import TableOutput, TextResult
 from ..parameters import Choice, Flag
 from ..run import Run
-from ..tables import read_table, write_table
+from ..table_input import read_table
+from ..table_output import write_table
 
 TARGET = replace(shared.TARGET, label="Property or class", help="The field that the covariates should explain.")
 FIELDS = replace(
@@ -75,10 +76,10 @@ class RankCovariates(Algorithm):
             raise InputError("There is nothing to rank. Give COVARIATES or COVARIATE_FIELDS.")
         classes = run[CLASSES] or not read_table(run, shared.INPUT.name, [run[TARGET]]).is_numeric(run[TARGET])
         settings = parse_settings(run[steps.LEARNER_SETTINGS], find_learner(run[LEARNER], classes))
-        survey = shared.read_survey(run, TargetSettings([run[TARGET]], classes=True) if classes else None)
+        survey = reading.read_survey(run, TargetSettings([run[TARGET]], classes=True) if classes else None)
         recipe = Recipe(run[LEARNER], settings, selection=run[SELECTION], keep=run[steps.KEEP])
         with job.stage("Ranking", 0.05, 0.9):
-            found = rank_covariates(shared.complete_recipe(run, recipe, survey), survey.samples, survey.targets[0])
+            found = rank_covariates(reading.complete_recipe(run, recipe, survey), survey.samples, survey.targets[0])
         columns = ranking_columns(found)
         write_table(run, OUTPUT.name, Table("Ranking", columns), title=f"Covariates of {survey.targets[0]}")
         if run[OUTPUT_REPORT]:

@@ -8,13 +8,13 @@ from ...core.report.variogram import variogram_report
 from ...core.spatial.kriging import fit_kriging
 from ...core.spatial.variogram import LAGS, empirical_variogram
 from ...core.tables.table import Table
-from .. import shared
+from .. import reading, shared
 from ..base import Algorithm
 from ..modelling import OUTPUT_REPORT
 from ..outputs import NumberResult, TableOutput, TextResult
 from ..parameters import Integer, OptionalNumber
 from ..run import Run
-from ..tables import write_table
+from ..table_output import write_table
 
 CUTOFF = OptionalNumber(
     "CUTOFF", "Largest distance (m)", "Unset, a third of the survey's diagonal.", minimum=0, advanced=True
@@ -57,10 +57,10 @@ class Variogram(Algorithm):
     )
 
     def execute(self, run: Run) -> None:
-        survey = shared.read_survey(run)
-        settings = shared.read_kriging(run)
+        survey = reading.read_survey(run)
+        settings = reading.read_kriging(run)
         recipe = Recipe("linear" if survey.samples.sites.columns else "mean", kriging=settings)
-        scale, _, training, _ = prepare(shared.complete_recipe(run, recipe, survey), survey.samples)
+        scale, _, training, _ = prepare(reading.complete_recipe(run, recipe, survey), survey.samples)
         kriging = fit_kriging(
             located(training.xy), training.y, settings, training.x if recipe.learner == "linear" else None
         )

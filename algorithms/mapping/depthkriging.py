@@ -10,7 +10,7 @@ from ...core.survey.horizons import parse_depths
 from ...core.survey.standard_depths import DepthRules, profile_table
 from ...core.tables.table import Table
 from ...core.validation.folds import SCHEMES, FoldSettings
-from .. import maps, shared
+from .. import maps, reading, shared
 from ..base import Algorithm
 from ..maps import OFF
 from ..modelling import OUTPUT_REPORT, SAMPLES_USED, SCORE_RESULTS
@@ -18,7 +18,7 @@ from ..outputs import TableOutput
 from ..parameters import Choice, OptionalNumber
 from ..profiles import DEPTH_FIELDS, DEPTH_UNIT, DEPTHS, HORIZONS, read_horizons
 from ..run import Run
-from ..tables import write_table
+from ..table_output import write_table
 
 ANISOTROPY = OptionalNumber(
     "VERTICAL_ANISOTROPY",
@@ -74,13 +74,13 @@ class DepthKriging(Algorithm):
 
     def execute(self, run: Run) -> None:
         maps.wanted_maps(run, MAPS)
-        intervals, table = parse_depths(run[DEPTHS]), shared.read_located(run, HORIZONS).located_if_possible()
+        intervals, table = parse_depths(run[DEPTHS]), reading.read_located(run, HORIZONS).located_if_possible()
         name, horizons = table.find(run[shared.TARGET]), read_horizons(run, table)
-        request = shared.read_request(run)
+        request = reading.read_request(run)
         slices = Slices(intervals, DepthRules(minimum=run[shared.MINIMUM], maximum=run[shared.MAXIMUM]), request)
         folds = FoldSettings(run[VALIDATION], run[shared.FOLDS], run[shared.SEED])
         with job.stage("Fitting and validating", 0, 0.3):
-            study = study_slices(table, horizons, name, slices, shared.read_grid(run), folds, run[ANISOTROPY])
+            study = study_slices(table, horizons, name, slices, reading.read_grid(run), folds, run[ANISOTROPY])
         with job.stage("Mapping", 0.3, 0.9):
             saved = study.saved(self.name())
             if run[maps.OUTPUT_MODEL]:
@@ -91,7 +91,7 @@ class DepthKriging(Algorithm):
         write_table(
             run, POINTS.name, profile_table(study.table, horizons, [name]), study.columns(), title=f"{name} held out"
         )
-        scores = Table("Scores", {key: np.array(column) for key, column in score_columns(study).items()})
+        scores = Table("Scores", score_columns(study))
         write_table(run, SCORES.name, scores, title=f"{name} scores")
         pooled = study.held_out.scores() if study.held_out else {}
         for result in SCORE_RESULTS:

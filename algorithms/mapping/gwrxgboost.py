@@ -11,8 +11,9 @@ from .. import steps
 from ..geographic import WINDOW_OPTIONS, check_bandwidth, read_window
 from ..learning import KRIGE_RESIDUALS
 from ..modelling import MappingAlgorithm, Outcome, mapping_inputs
+from ..reading import read_kriging
 from ..run import Run
-from ..shared import KRIGING_OPTIONS, read_kriging
+from ..shared import KRIGING_OPTIONS
 
 LEARNER_SETTINGS = replace(
     steps.LEARNER_SETTINGS,

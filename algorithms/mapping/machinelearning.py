@@ -1,7 +1,7 @@
 from ...core.learners.catalogue import find_learner
 from ...core.model.recipe import Recipe
 from ...core.survey.assembly import Survey
-from .. import learning, shared, steps
+from .. import learning, reading, shared, steps
 from ..modelling import MappingAlgorithm, mapping_inputs
 from ..run import Run
 
@@ -35,7 +35,7 @@ class MachineLearning(MappingAlgorithm):
         return learning.read_recipe(run)
 
     def survey(self, run: Run) -> Survey:
-        return shared.read_survey(run, bands=learning.read_scanned_bands(run))
+        return reading.read_survey(run, bands=learning.read_scanned_bands(run))
 
     def method_title(self, run: Run) -> str:
         kriged = " with kriged residuals" if run[learning.KRIGE_RESIDUALS] else ""

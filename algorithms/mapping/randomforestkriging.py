@@ -5,8 +5,9 @@ from ...core.learners.settings import parse_settings
 from ...core.model.recipe import Recipe
 from .. import steps
 from ..modelling import MappingAlgorithm, mapping_inputs
+from ..reading import read_kriging
 from ..run import Run
-from ..shared import KRIGING_OPTIONS, read_kriging
+from ..shared import KRIGING_OPTIONS
 
 LEARNER_SETTINGS = replace(
     steps.LEARNER_SETTINGS,

@@ -1,7 +1,8 @@
 from ...core.model.recipe import Recipe
 from ..modelling import MappingAlgorithm, mapping_inputs
+from ..reading import read_kriging
 from ..run import Run
-from ..shared import KRIGING_OPTIONS, read_kriging
+from ..shared import KRIGING_OPTIONS
 
 
 class RegressionKriging(MappingAlgorithm):

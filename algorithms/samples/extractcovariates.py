@@ -2,11 +2,11 @@ from dataclasses import replace
 
 from ...core.survey.covariates import CovariateSettings
 from ...core.survey.extraction import extract
-from .. import shared
+from .. import reading, shared
 from ..base import Algorithm
 from ..outputs import TableOutput
 from ..run import Run
-from ..tables import write_table
+from ..table_output import write_table
 
 COVARIATES = replace(shared.COVARIATES, optional=False)
 OUTPUT = TableOutput(
@@ -27,6 +27,6 @@ class ExtractCovariates(Algorithm):
     inputs = (shared.INPUT, COVARIATES, shared.CATEGORICAL, shared.CONTINUOUS, *shared.LOCATION, OUTPUT)
 
     def execute(self, run: Run) -> None:
-        table = shared.read_located(run, fields=())
+        table = reading.read_located(run, fields=())
         settings = CovariateSettings(run[COVARIATES], (), run[shared.CATEGORICAL], run[shared.CONTINUOUS])
         write_table(run, OUTPUT.name, table, extract(table, settings), title=f"{table.name} with covariates")

@@ -11,7 +11,7 @@ from ..outputs import FileOutput, NumberResult, TableOutput
 from ..parameters import Choice, Crs, Names, OptionalInteger, Text
 from ..run import Run
 from ..table_input import log_reading, warn_of_fields
-from ..tables import write_table
+from ..table_output import write_table
 
 INPUT = File(
     "INPUT",

@@ -6,13 +6,14 @@ from ...core.raster import Band
 from ...core.report.planning import design_report
 from ...core.survey.sampling_plan import METHODS, MOST_SITES, plan_samples
 from .. import shared
-from ..areas import read_stack
 from ..base import Algorithm
 from ..layers import Polygons, Raster, Source
 from ..outputs import FileOutput, NumberResult, TableOutput
 from ..parameters import Choice, Integer
+from ..reading import read_stack
 from ..run import Run
-from ..tables import read_table, write_table
+from ..table_input import read_table
+from ..table_output import write_table
 
 METHOD = Choice("METHOD", "Design", "What the sites should achieve.", METHODS, default="auto")
 COUNT = Integer("COUNT", "New sites", "How many to add.", default=50, minimum=1, maximum=MOST_SITES)

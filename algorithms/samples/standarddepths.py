@@ -8,9 +8,10 @@ from ..base import Algorithm
 from ..outputs import FileOutput, NumberResult, TableOutput
 from ..parameters import Choice, Fields, Number
 from ..profiles import DEPTH_FIELDS, DEPTH_UNIT, DEPTHS, HORIZONS, read_horizons
+from ..reading import read_located
 from ..run import Run
-from ..shared import BOUNDS, LOCATION, MAXIMUM, MINIMUM, read_located
-from ..tables import write_table
+from ..shared import BOUNDS, LOCATION, MAXIMUM, MINIMUM
+from ..table_output import write_table
 
 FIELDS = Fields("FIELDS", "Properties", "The measured fields. Each gives a field a depth, such as clay_0_5.")
 METHOD = Choice(

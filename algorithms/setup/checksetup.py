@@ -10,7 +10,7 @@ from ...core.tables.table import Table
 from ..base import Algorithm
 from ..outputs import TableOutput, TextResult
 from ..run import Run
-from ..tables import write_table
+from ..table_output import write_table
 
 OUTPUT = TableOutput(
     "OUTPUT", "Packages", "A row for each package: its state, version and use.", optional=True, geometry="none"

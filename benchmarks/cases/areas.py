@@ -13,7 +13,7 @@ from ...core.survey.patches import dissolve
 from ...core.survey.sampling_plan import CANDIDATES, plan_samples
 from ..harness import Bench, MadeSurvey, Setup, Timing, make_survey, timed
 from ..peers import Peer
-from ..raster_peers import read_with_gdal, write_with_gdal
+from ..peers.rasters import read_with_gdal, write_with_gdal
 
 clhs: Any = Library("clhs")
 

@@ -9,8 +9,8 @@ from ...core.model.products import Request
 from ...core.model.recipe import AUTOMATIC
 from ..core_calls import parameters_of, samples_of, write_map
 from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
-from ..learner_peers import ENSEMBLE, fit_ensemble, mapping_peer
 from ..peers import run_peer
+from ..peers.learners import ENSEMBLE, fit_ensemble, mapping_peer
 
 # It prints the seconds that the prediction takes, in blocks that keep ranger's table of every tree's answer small.
 RANGER = """

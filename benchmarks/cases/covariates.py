@@ -22,8 +22,8 @@ from ...core.raster import Grid, RasterFile, Stack, map_tiles, open_bands, write
 from ...core.raster.resampling import in_memory
 from ...tools.fixtures import write_points
 from ..harness import CRS, Bench, Outcome, Setup, Timing, timed
-from ..peers import Peer, agreeing, run_peer
-from ..raster_peers import ADDS_A_FIFTH, creation_options, read_with_gdal, require_close, write_with_gdal
+from ..peers import ADDS_A_FIFTH, Peer, agreeing, require_close, run_peer
+from ..peers.rasters import creation_options, read_with_gdal, write_with_gdal
 from ..studies.terrain import COMPARED, SAGA_JOBS, correlations, run_saga
 
 CELLS = 4_000_000

@@ -1,6 +1,6 @@
 """Forest kriging, forests of classes, and saved models."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,23 +9,16 @@ from ...core.arrays import Array, Floats
 from ...core.libraries import sklearn
 from ...core.model.classifier import fit_classifier
 from ...core.model.fit import fit
-from ...core.model.mapping import map_model
-from ...core.model.products import Mappable, Request
+from ...core.model.products import Request
 from ...core.model.recipe import FOREST_KRIGING, Recipe
 from ...core.model.storage import SavedModel, load_model, save_model
-from ...core.raster import Frame, RasterFile
+from ...core.raster import Frame
 from ...core.validation.classification import evaluate_classifier
-from ...core.validation.crossvalidation import evaluate
-from ..core_calls import default_folds, parameters_of, samples_of, write_map
+from ..core_calls import default_folds, parameters_of, samples_of, validated_map, write_map
 from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
-from ..learner_peers import Predict, fit_forest_kriging, grown_forest, mapping_peer, matrix_of, read_map, write_peer_map
 from ..peers import Peer, agreeing
-
-
-def _with_uncertainty(model: Mappable, survey: MadeSurvey, folder: Path) -> None:
-    bands = {key: model.products()[key].bands for key in ("prediction", "uncertainty")}
-    files = {key: RasterFile(folder / f"{key}.tif", names) for key, names in bands.items()}
-    map_model(model, Frame(CRS), survey.stack(), files, Request())
+from ..peers.learners import Predict, fit_forest_kriging, grown_forest, mapping_peer, matrix_of, write_peer_map
+from ..peers.rasters import read_map
 
 
 def _forest_alone(bench: Bench, survey: MadeSurvey, goal: float) -> Peer:
@@ -56,24 +49,17 @@ def two_threads(bench: Bench) -> list[Outcome]:
     model, seconds = fit(FOREST_KRIGING, samples_of(survey)), {}
     for threads in (2, 1, 2):  # the first run compiles
         with job.running(job.Job(threads)):
-            seconds[threads] = timed(lambda: _with_uncertainty(model, survey, bench.folder))[0]
+            seconds[threads] = timed(lambda: write_map(bench, survey, model, "prediction", "uncertainty"))[0]
     title = "Forest kriging with uncertainty on two threads, 2M cells"
     return [Outcome(title, seconds[2], "one thread", seconds[1], 1.7)]
 
 
 def _random_forest_kriging(bench: Bench) -> Setup:
     survey = make_survey(bench, 300, bench.side(250_000), 8)
-    samples, path = samples_of(survey), str(bench.folder / "map.tif")
-
-    def core() -> None:
-        evaluate(FOREST_KRIGING, samples, default_folds(samples))
-        _with_uncertainty(fit(FOREST_KRIGING, samples), survey, bench.folder)
-
-    return Setup(
-        f"300 samples, 8 covariates, {survey.grid.cells:,} cells, validated",
-        parameters_of(survey) | {"OUTPUT": path, "OUTPUT_UNCERTAINTY": str(bench.folder / "sd.tif")},
-        core,
-        mapping_peer("scikit-learn and PyKrige", fit_forest_kriging, survey, samples.target, path, 0.9, goal=5),
+    setup = validated_map(bench, survey, FOREST_KRIGING, uncertainty=True)
+    target, path = survey.columns["target"], setup.parameters["OUTPUT"]
+    return replace(
+        setup, peer=mapping_peer("scikit-learn and PyKrige", fit_forest_kriging, survey, target, path, 0.9, 5)
     )
 
 

@@ -9,17 +9,15 @@ import numpy as np
 from ...core import job
 from ...core.arrays import Floats, Integers
 from ...core.libraries import mgwr, scipy
-from ...core.model.fit import fit
 from ...core.model.recipe import Recipe
 from ...core.raster import RasterFile, Stack, Tile, map_tiles, open_bands
 from ...core.spatial.gwr_bandwidth import GwrSettings, fit_gwr
 from ...core.spatial.gwr_statistics import gwr_statistics
 from ...core.spatial.mgwr_package import silenced
-from ...core.validation.crossvalidation import evaluate
-from ..core_calls import default_folds, parameters_of, samples_of, write_map
+from ..core_calls import default_folds, samples_of, validated_map
 from ..harness import Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
 from ..peers import Peer, agreeing, run_peer
-from .kriging import first_band
+from ..peers.rasters import read_map
 
 
 def _drifting(bench: Bench, count: int) -> tuple[Floats, Floats, Floats]:
@@ -102,21 +100,10 @@ def map_race(bench: Bench) -> list[Outcome]:
     return [Outcome(title, ours, "SAGA", theirs, 10, f"RMS gap {gap:.1g} of the target's deviation")]
 
 
-def _validated(bench: Bench, learner: str, count: int) -> tuple[MadeSurvey, Setup]:
-    survey, recipe = make_survey(bench, count, bench.side(100_000), 3), Recipe(learner, asdict(GwrSettings()))
-    samples = samples_of(survey)
-
-    def core() -> object:
-        evaluate(recipe, samples, default_folds(samples))
-        return write_map(bench, survey, fit(recipe, samples))
-
-    size = f"{count} samples, 3 covariates, {survey.grid.cells:,} cells, validated"
-    return survey, Setup(size, parameters_of(survey) | {"OUTPUT": str(bench.folder / "map.tif")}, core)
-
-
 def _gwr(bench: Bench) -> Setup:
     """mgwr cannot map, and SAGA cannot search or validate. Its Gaussian weights are set as near to ours as they go."""
-    survey, setup = _validated(bench, "gwr", 300)
+    survey = make_survey(bench, 300, bench.side(100_000), 3)
+    setup = validated_map(bench, survey, Recipe("gwr", asdict(GwrSettings())))
     xy, x, y = survey.xy, np.column_stack(list(survey.covariates.values())), survey.columns["target"][:, None]
 
     def validate(fold: Integers) -> int:
@@ -131,14 +118,17 @@ def _gwr(bench: Bench) -> Setup:
         seconds, count = timed(lambda: validate(fold))
         radius = np.median(scipy.spatial.cKDTree(xy).query(xy, [count])[0])
         seconds += _saga_map(survey, path, 0.4 * radius)
-        return seconds, first_band(path)
+        return seconds, read_map(path)[0]
 
-    peer = Peer("mgwr, then SAGA", theirs, lambda found: agreeing(first_band(bench.folder / "map.tif"), found, 0.95))
+    peer = Peer(
+        "mgwr, then SAGA", theirs, lambda found: agreeing(read_map(bench.folder / "map.tif")[0], found, 0.95), 20
+    )
     return replace(setup, peer=peer)
 
 
 def _mgwr(bench: Bench) -> Setup:
-    survey, setup = _validated(bench, "mgwr", 150)
+    survey = make_survey(bench, 150, bench.side(100_000), 3)
+    setup = validated_map(bench, survey, Recipe("mgwr", asdict(GwrSettings())))
     x, y = np.column_stack(list(survey.covariates.values())), survey.columns["target"]
 
     def theirs() -> Floats:
@@ -151,7 +141,8 @@ def _mgwr(bench: Bench) -> Setup:
     def check(fitted: Floats) -> str:
         return agreeing(Stack.of(open_bands(bench.folder / "map.tif")).sample(survey.xy), fitted, 0.9)
 
-    return replace(setup, peer=Peer("mgwr, one fit without validation or map", lambda: timed(theirs), check))
+    peer = Peer("mgwr, one fit without validation or map", lambda: timed(theirs), check)
+    return replace(setup, peer=peer if bench.scale <= 1 else None)  # more cells are no more work for it
 
 
 RACES = (fixed_search, adaptive_search, map_race)

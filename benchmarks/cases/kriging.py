@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,17 +9,15 @@ from ...core import job
 from ...core.arrays import Floats
 from ...core.data import Samples, Sites, located
 from ...core.libraries import pykrige
-from ...core.model.fit import Model, fit
-from ...core.model.mapping import map_model
-from ...core.model.products import Request
+from ...core.model.fit import fit
 from ...core.model.recipe import ORDINARY_KRIGING, REGRESSION_KRIGING, Recipe
-from ...core.raster import Frame, RasterFile, Stack, open_bands
 from ...core.spatial.kriging import fit_kriging
 from ...core.spatial.variogram import LAGS, MOST_PAIRED, KrigingSettings, Lags, empirical_variogram
 from ...core.validation.crossvalidation import evaluate
-from ..core_calls import default_folds, samples_of
-from ..harness import CRS, Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
+from ..core_calls import default_folds, samples_of, validated_map, write_map
+from ..harness import Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
 from ..peers import Peer, agreeing, run_r
+from ..peers.rasters import read_map
 
 FIXED = KrigingSettings("exponential", nugget=0.5, partial_sill=4.0, range=800.0)
 
@@ -48,19 +44,10 @@ def cell_centres(survey: MadeSurvey) -> Floats:
     return survey.grid.centres(*np.divmod(np.arange(survey.grid.cells), survey.grid.width))
 
 
-def first_band(path: Path) -> Floats:
-    return Stack.of(open_bands(path)[:1]).read().ravel().astype(float)
-
-
 def by_pykrige(xy: Floats, values: Floats, sites: Floats, variogram: dict[str, float] | None = None) -> Floats:
     """The (2, sites) means and variances, with an exponential variogram that is fitted unless it is given."""
     kriging = pykrige.OrdinaryKriging(*xy.T, values, "exponential", variogram, nlags=15, weight=True)
     return np.hstack([kriging.execute("points", *sites[rows].T) for rows in job.blocks(len(sites), 10_000)])
-
-
-def _write(model: Model, stack: Stack, folder: Path, *products: str) -> None:
-    files = {key: RasterFile(folder / f"{key}.tif", model.products()[key].bands) for key in products}
-    map_model(model, Frame(CRS), stack, files, Request())
 
 
 def _kriging_race(bench: Bench, survey: MadeSurvey, neighbours: int, theirs: Floats) -> tuple[float, str]:
@@ -69,10 +56,10 @@ def _kriging_race(bench: Bench, survey: MadeSurvey, neighbours: int, theirs: Flo
     fit(recipe, samples_of(survey).take(slice(100)))
 
     def ours() -> None:
-        _write(fit(recipe, samples_of(survey)), survey.stack(), bench.folder, "prediction", "uncertainty")
+        write_map(bench, survey, fit(recipe, samples_of(survey)), "prediction", "uncertainty")
 
     seconds = timed(ours)[0]
-    mean, sd = (first_band(bench.folder / f"{key}.tif") for key in ("prediction", "uncertainty"))
+    mean, sd = (read_map(bench.folder / f"{key}.tif")[0] for key in ("map", "uncertainty"))
     gaps = np.abs(mean / theirs[0] - 1).max(), np.abs(sd**2 / theirs[1] - 1).max()
     if gaps[0] > 1e-6 or gaps[1] > 1e-4:
         raise RuntimeError(f"The answers differ: {gaps}")
@@ -139,12 +126,8 @@ def _mapping(recipe: Recipe, covariates: int) -> Callable[[Bench], Setup]:
         survey = make_survey(bench, 300, bench.side(250_000), max(covariates, 1))
         samples, stack = samples_of(survey), survey.stack()
         samples = samples if covariates else samples.with_columns({})
-        outputs = {"OUTPUT": bench.folder / "map.tif", "OUTPUT_UNCERTAINTY": bench.folder / "sd.tif"}
-        grid: dict[str, Any] = {"COVARIATES": survey.rasters} if covariates else {"TEMPLATE": survey.rasters[0]}
-
-        def core() -> None:
-            evaluate(recipe, samples, default_folds(samples))
-            _write(fit(recipe, samples), stack, bench.folder, "prediction", "uncertainty")
+        grid = {} if covariates else {"TEMPLATE": survey.rasters[0]}
+        setup = validated_map(bench, survey, recipe, True, **grid)
 
         def theirs() -> tuple[float, Floats]:
             folds, bands = default_folds(samples), stack.read().reshape(-1, survey.grid.cells)
@@ -153,9 +136,10 @@ def _mapping(recipe: Recipe, covariates: int) -> Callable[[Bench], Setup]:
             jobs = [*((training, samples.sites.take(rows)) for training, rows in splits), (samples, cells)]
             return timed(lambda: [_trend_and_residuals(*each) for each in jobs][-1])
 
-        peer = Peer("PyKrige, in memory", theirs, lambda mean: agreeing(first_band(outputs["OUTPUT"]), mean, 0.9), 5)
-        size = f"300 samples, {covariates} covariates, {survey.grid.cells:,} cells, validated"
-        return Setup(size, {"INPUT": survey.points, "TARGET": "target", **grid, **outputs}, core, peer)
+        def check(mean: Floats) -> str:
+            return agreeing(read_map(setup.parameters["OUTPUT"])[0], mean, 0.9)
+
+        return replace(setup, peer=Peer("PyKrige, in memory", theirs, check, 5))
 
     return prepare
 

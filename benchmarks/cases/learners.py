@@ -1,8 +1,7 @@
 """Each learner's array form against the library that trained it: the same model, cells, blocks and cores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,12 @@ from ...core.model.fit import fit
 from ...core.model.hybrid import hybrid_recipe
 from ...core.model.recipe import Recipe
 from ...core.spatial.gwr_bandwidth import GwrSettings
-from ...core.validation.crossvalidation import evaluate
-from ..core_calls import default_folds, parameters_of, samples_of, write_map
-from ..harness import Bench, MadeSurvey, Outcome, Setup, Timing, make_survey, timed
-from ..learner_peers import Predict as Mapper
-from ..learner_peers import fit_xgboost, grown_forest, mapping_peer, matrix_of, read_map
-from ..peers import Peer, agreeing
+from ..core_calls import parameters_of, samples_of, validated_map, write_map
+from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
+from ..peers import ADDS_A_FIFTH, Peer, agreeing
+from ..peers.learners import Predict as Mapper
+from ..peers.learners import fit_xgboost, grown_forest, mapping_peer, matrix_of
+from ..peers.rasters import read_map
 
 BLOCK = 16_384
 SHAP_CELLS = 300
@@ -156,23 +155,11 @@ def other_learners(bench: Bench) -> list[Outcome]:
     return outcomes
 
 
-def _validated(
-    bench: Bench, survey: MadeSurvey, recipe: Recipe, parameters: dict[str, str], peer: Callable[[str], Peer | None]
-) -> Setup:
-    samples, path = samples_of(survey), str(bench.folder / "map.tif")
-
-    def core() -> object:
-        evaluate(recipe, samples, default_folds(samples))
-        return write_map(bench, survey, fit(recipe, samples))
-
-    size = f"{len(samples)} samples, {len(survey.rasters)} covariates, {survey.grid.cells:,} cells, validated"
-    return Setup(size, parameters_of(survey) | parameters | {"OUTPUT": path}, core, peer(path))
-
-
 def _machine_learning(bench: Bench) -> Setup:
     survey = make_survey(bench, 300, bench.side(250_000), 10)
-    peer = partial(mapping_peer, "XGBoost", fit_xgboost, survey, survey.columns["target"], least=0.9)
-    return _validated(bench, survey, Recipe("xgboost"), {"LEARNER": "xgboost"}, peer)
+    setup = validated_map(bench, survey, Recipe("xgboost"), LEARNER="xgboost")
+    target, path = survey.columns["target"], setup.parameters["OUTPUT"]
+    return replace(setup, peer=mapping_peer("XGBoost", fit_xgboost, survey, target, path, 0.9, ADDS_A_FIFTH))
 
 
 def _fit_hybrid(x: Floats, xy: Floats, y: Floats) -> Mapper:
@@ -201,12 +188,10 @@ def _fit_hybrid(x: Floats, xy: Floats, y: Floats) -> Mapper:
 
 def _gwr_xgboost(bench: Bench) -> Setup:
     survey, name = make_survey(bench, 150, bench.side(100_000), 3), "mgwr and XGBoost, without validation"
-
-    def peer(path: str) -> Peer | None:
-        slow = mapping_peer(name, _fit_hybrid, survey, survey.columns["target"], path, 0.7, validated=False)
-        return slow if bench.scale <= 1 else None
-
-    return _validated(bench, survey, hybrid_recipe(asdict(GwrSettings()), {}, None), {}, peer)
+    setup = validated_map(bench, survey, hybrid_recipe(asdict(GwrSettings()), {}, None))
+    target, path = survey.columns["target"], setup.parameters["OUTPUT"]
+    peer = mapping_peer(name, _fit_hybrid, survey, target, path, 0.7, validated=False)
+    return replace(setup, peer=peer if bench.scale <= 1 else None)  # it would take minutes
 
 
 def _explain(bench: Bench) -> Setup:

@@ -16,8 +16,8 @@ from ...core.raster import Grid, RasterFile, Stack, Window, open_bands, write_ra
 from ...core.raster.resampling import TOLERANCE
 from ...core.raster.writing import OVERVIEWS_FROM
 from ..harness import CRS, Bench, Outcome, make_survey, steadied, timed
-from ..peers import run_r
-from ..raster_peers import ADDS_A_FIFTH, creation_options, read_with_gdal, require_close, write_with_gdal
+from ..peers import ADDS_A_FIFTH, require_close, run_r
+from ..peers.rasters import creation_options, read_with_gdal, write_with_gdal
 
 EXTRACT = """xy <- as.matrix(read("xy.bin", 2)); layers <- rast(Sys.glob(file.path(folder, "c?.tif")))
 seconds <- system.time(values <- extract(layers, xy))

@@ -14,6 +14,7 @@ from ...core.tables.table import Table
 from ...core.validation.study import run_study
 from ..core_calls import default_folds, write_map
 from ..harness import CRS, Bench, Outcome, make_survey, steadied, timed
+from ..peers import ADDS_A_FIFTH
 
 
 class _KeepingFigures(Report):
@@ -29,10 +30,9 @@ def _outcome(bench: Bench, count: int, side: int) -> Outcome:
     table = Table("samples", made.columns, made.xy, CRS)
     survey = assemble(table, TargetSettings(["target"]), CovariateSettings(made.stack().bands))
     study = run_study("", FOREST_KRIGING, survey.samples, default_folds(survey.samples), Request(), {}, explain=True)
-    written = {"applicability": ""}
-    for key in ("prediction", "uncertainty"):
-        write_map(bench, made, study.model, key)
-        written[key] = str((bench.folder / "map.tif").replace(bench.folder / f"{key}.tif"))
+    write_map(bench, made, study.model, "prediction", "uncertainty")
+    written = {"prediction": "map", "uncertainty": "uncertainty"}
+    written = {key: str(bench.folder / f"{name}.tif") for key, name in written.items()} | {"applicability": ""}
 
     def draw() -> tuple[Any, ...]:
         report = _KeepingFigures("Report")
@@ -44,7 +44,7 @@ def _outcome(bench: Bench, count: int, side: int) -> Outcome:
     ours, figures = steadied(lambda: timed(draw))
     theirs = steadied(lambda: timed(lambda: [figure.savefig(io.BytesIO(), format="png") for figure in figures]))[0]
     title = f"Drawing the report of forest kriging, {len(figures)} figures, {count:,} samples, {side**2:,} cells"
-    return Outcome(title, ours, "matplotlib saving the finished figures", theirs, 1 / 1.2)
+    return Outcome(title, ours, "matplotlib saving the finished figures", theirs, ADDS_A_FIFTH)
 
 
 def drawing(bench: Bench) -> list[Outcome]:

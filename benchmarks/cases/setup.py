@@ -1,11 +1,11 @@
 """Starting up: the plugin's load, imports and a whole small command; and the algorithms that set the toolbox up."""
 
-
 from ...core.example.folder import DATASETS, write_example
 from ...core.packages import declared_packages
 from ...tools import demo
 from ..commands import seconds_in_python, whole_command
 from ..harness import Bench, Outcome, Setup, Timing
+from ..peers import ADDS_A_FIFTH
 
 START_QGIS = """import qgis.core, qgis.testing
 qgis.testing.start_app(cleanup=False); sys.path.append(qgis.core.QgsApplication.pkgDataPath() + "/python/plugins")
@@ -26,7 +26,9 @@ def imports(bench: Bench) -> list[Outcome]:
     first, second = (min(seconds_in_python(before, run) for _ in range(3)) for before in (start, f"{start}; {run}"))
     theirs = min(seconds_in_python(start, LIBRARIES) for _ in range(3))
     title = "Imports, and loading compiled code, in a session's first forest kriging with report"
-    return [Outcome(title, first - second, "importing the libraries alone", theirs, 1 / 1.2, interface="processing")]
+    return [
+        Outcome(title, first - second, "importing the libraries alone", theirs, ADDS_A_FIFTH, interface="processing")
+    ]
 
 
 def meuse_command(bench: Bench) -> list[Outcome]:

@@ -29,12 +29,11 @@ from ...tools import launch
 from ...tools.fixtures import smooth_field, write_points
 from ..core_calls import samples_of
 from ..harness import CRS, Bench, Outcome, Setup, Timing, make_survey, timed
-from ..peers import Peer, agreeing
+from ..peers import ADDS_A_FIFTH, Peer, agreeing
 
 mpspline: Any = Library("mpspline")
 pyogrio: Any = Library("pyogrio")
 
-COPYING = 1 / 1.2  # the goal where the job is to move rows: at most 20 % on top of GDAL's own copy
 TYPED_POINTS = ["AUTODETECT_TYPE=YES", "X_POSSIBLE_NAMES=lon", "Y_POSSIBLE_NAMES=lat"]
 
 
@@ -78,7 +77,7 @@ def _import(bench: Bench) -> Setup:
     rows, output = round(100_000 * bench.scale), bench.folder / "samples.gpkg"
     lab, tidy = _lab_files(bench.folder, bench.random(), rows)
     write = partial(_translated, tidy, dstSRS="EPSG:4326", reproject=False)
-    peer = _peer("ogr2ogr, on a tidied file", write, output, goal=COPYING)
+    peer = _peer("ogr2ogr, on a tidied file", write, output, goal=ADDS_A_FIFTH)
     return Setup(f"{rows:,} rows of 8 fields", {"INPUT": lab, "OUTPUT": output}, lambda: read_lab_file(lab), peer)
 
 
@@ -90,7 +89,7 @@ def _closure_fields(bench: Bench) -> Setup:
         f"{len(survey.xy):,} rows",
         {"INPUT": survey.points, "FIELDS": list(PARTS), "OUTPUT": output},
         lambda: close_counting(np.array([survey.columns[part] for part in PARTS]), WHOLE, Counter()),
-        _peer("ogr2ogr with SQL", write, output, goal=COPYING),
+        _peer("ogr2ogr with SQL", write, output, goal=ADDS_A_FIFTH),
     )
 
 
@@ -190,7 +189,7 @@ def reading(bench: Bench) -> list[Outcome]:
             table.columns["lat"][some], np.array([layer.GetFeature(first + at)["lat"] for at in some]), 0.999999
         )
         title = f"Reading {rows:,} features of 8 fields from a {name}"
-        outcomes.append(Outcome(title, seconds, "ogr2ogr, into memory", theirs, COPYING, agreement, "processing"))
+        outcomes.append(Outcome(title, seconds, "ogr2ogr, into memory", theirs, ADDS_A_FIFTH, agreement, "processing"))
     return outcomes
 
 

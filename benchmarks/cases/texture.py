@@ -9,7 +9,7 @@ from ...core.model.texture import PARTS
 from ...core.validation.texture import run_texture_study
 from ..core_calls import default_folds, samples_of, write_map
 from ..harness import Bench, Setup, Timing, make_survey
-from ..learner_peers import ENSEMBLE, Predict, fit_ensemble, mapping_peer
+from ..peers.learners import ENSEMBLE, Predict, fit_ensemble, mapping_peer
 
 
 def _soil_texture(bench: Bench) -> Setup:

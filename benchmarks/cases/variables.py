@@ -16,8 +16,8 @@ from ...core.model.selection import METHODS
 from ...core.validation.comparison import compare
 from ..core_calls import default_folds, parameters_of, samples_of
 from ..harness import Bench, Outcome, Setup, Timing, make_survey, timed
-from ..learner_peers import fit_xgboost, fold_numbers, matrix_of, validate
 from ..peers import Peer, agreeing, run_r
+from ..peers.learners import fit_xgboost, fold_numbers, matrix_of, validate
 
 skrebate = Library("skrebate")
 

@@ -21,7 +21,6 @@ from ..learners.linear import Linear
 from ..model.encoding import Encoding
 from ..model.fit import Model
 from ..model.products import Mappable, Produced, Product, Request
-from ..model.tuning import duration
 from ..spatial.kriging import Kriging
 from ..validation.crossvalidation import Evaluation, evaluate
 from ..validation.folds import FoldSettings, make_folds
@@ -147,7 +146,7 @@ class Explanation(Mappable):
             started = time.process_time()
             self.explainer.contributions(probe)
         seconds = (time.process_time() - started) * cells / len(probe) / job.threads()
-        job.log(f"The contributions of up to {cells:,} cells will take about {duration(seconds)}.")
+        job.log(f"The contributions of up to {cells:,} cells will take about {job.duration(seconds)}.")
 
     @property
     def encodings(self) -> tuple[Encoding, ...]:

@@ -62,7 +62,7 @@ def tune(learner: Learner, training: Training, settings: Settings, method: str, 
         study.tell(trial, errors[-1])
         job.progress((done + 1) / trials)
         if done == 0:  # not timed on the defaults, which also pay for imports and compilation
-            estimate = duration((time.perf_counter() - started) * trials)
+            estimate = job.duration((time.perf_counter() - started) * trials)
             job.log(f"Tuning: {trials} trials will take about {estimate}, and as long again in each validation fold.")
     best = int(np.argmin(errors))
     job.log(f"Tuning chose {format_settings(tried[best]) or 'the default settings'}.")
@@ -83,8 +83,3 @@ def _inner_error(learner: Learner, training: Training, settings: Settings) -> fl
         if held_out is None:
             held_out = cross_fit(learner.train, training, settings)[0]
     return float(np.sqrt(np.mean((held_out.reshape(len(held_out), -1) - as_columns(training)) ** 2)))
-
-
-def duration(seconds: float) -> str:
-    """A time estimate in words."""
-    return f"{max(seconds, 1):.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"

@@ -151,8 +151,7 @@ class Stack:
             window = Window(int(row.min()), int(column.min()), int(np.ptp(row)) + 1, int(np.ptp(column)) + 1)
             values[:, points[members]] = self.read(window)[:, row - window.row, column - window.column]
 
-        for _ in job.parallel_map(read_points, np.split(order, starts)):
-            pass
+        list(job.parallel_map(read_points, np.split(order, starts)))
         return values
 
     def preview(self, side: int = 400) -> tuple[Floats, Grid]:
@@ -164,7 +163,6 @@ class Stack:
             band = self.bands[index]
             resample(band, open_dataset(band.path, band.layer), grid, values[index], thin=True)
 
-        for _ in job.parallel_map(read_band, range(len(self.bands))):
-            pass
+        list(job.parallel_map(read_band, range(len(self.bands))))
         values[:, ~Stack((), grid, self.outline).inside(grid.whole)] = np.nan
         return values, grid

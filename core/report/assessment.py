@@ -9,7 +9,7 @@ from ..data import located
 from ..validation.assessment import Assessment
 from ..validation.metrics import METRICS
 from . import charts
-from .classes import add_class_scores, class_verdict
+from .classes import class_verdict, describe_class_scores
 from .document import Report, format_number
 from .figures import map_values, new_figure
 from .method import describe_samples, describe_settings
@@ -25,10 +25,10 @@ def assessment_report(assessment: Assessment, settings: Mapping[str, str]) -> Re
     report = Report(f"Accuracy of {assessment.band.layer}", f"Against '{survey.targets[0]}' in '{survey.table.name}'")
     if scores := assessment.class_scores:
         report.verdict(*class_verdict(scores, "points"), CAVEAT)
-        add_class_scores(report, scores)
+        describe_class_scores(report, scores)
     else:
         report.verdict(*_verdict(assessment), CAVEAT)
-        _add_scores(report, assessment)
+        _describe_scores(report, assessment)
     describe_samples(report, survey)
     describe_settings(report, settings, survey)
     return report
@@ -54,7 +54,7 @@ def _verdict(assessment: Assessment) -> list[str]:
     return sentences
 
 
-def _add_scores(report: Report, assessment: Assessment) -> None:
+def _describe_scores(report: Report, assessment: Assessment) -> None:
     report.section("Accuracy")
     rows = zip(*assessment.columns.values(), strict=True)
     report.table(

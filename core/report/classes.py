@@ -32,7 +32,7 @@ def class_verdict(scores: ClassScores, samples: str) -> list[str]:
     return sentences
 
 
-def add_class_scores(report: Report, scores: ClassScores) -> None:
+def describe_class_scores(report: Report, scores: ClassScores) -> None:
     """Overall and per-class scores with their definitions, and the confusion matrix."""
     report.section("Accuracy")
     report.table(
@@ -72,7 +72,7 @@ def add_class_scores(report: Report, scores: ClassScores) -> None:
     report.figure(figure, "Confusion matrix: numbers of samples, shaded by their share of the observed class.")
 
 
-def add_class_statistics(report: Report, statistics: ClassStatistics) -> None:
+def describe_class_statistics(report: Report, statistics: ClassStatistics) -> None:
     """Mean spectra if the covariates are numbered bands, and a table of those that differ most between classes."""
     report.section("Covariates by class")
     report.text(
@@ -82,7 +82,7 @@ def add_class_statistics(report: Report, statistics: ClassStatistics) -> None:
     )
     columns, positions = _spectrum(statistics.names)
     if len(columns) >= FEWEST_BANDS:
-        _add_spectra(report, statistics, columns, positions)
+        _describe_spectra(report, statistics, columns, positions)
     order = np.argsort(-np.nan_to_num(statistics.f, nan=-1), kind="stable")[:MOST_ROWS]
 
     def row(j: int) -> list[object]:
@@ -108,7 +108,7 @@ def _spectrum(names: Sequence[str]) -> tuple[list[int], Floats]:
     return [column for _, column in bands], np.array([position for position, _ in bands])
 
 
-def _add_spectra(report: Report, statistics: ClassStatistics, columns: list[int], positions: Floats) -> None:
+def _describe_spectra(report: Report, statistics: ClassStatistics, columns: list[int], positions: Floats) -> None:
     figure, (top, bottom) = new_figure(2, height=5.4, sharex=True, gridspec_kw={"height_ratios": (3, 1)})
     means, deviations = statistics.means[:, columns], statistics.deviations[:, columns]
     lines = []

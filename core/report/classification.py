@@ -18,13 +18,13 @@ from ..survey.placement import cropped_to_mask
 from ..validation.class_statistics import class_statistics
 from ..validation.classification import ClassEvaluation
 from . import charts
-from .classes import add_class_scores, add_class_statistics, class_verdict
+from .classes import class_verdict, describe_class_scores, describe_class_statistics
 from .colours import class_colours
 from .document import Report
 from .figures import new_figure
 from .learner import describe_learner
 from .method import describe_samples, describe_settings
-from .selection import add_selection
+from .selection import describe_selection
 
 
 def classification_report(
@@ -46,14 +46,14 @@ def classification_report(
         scheme = " ".join([f"Validated by {folds.description}.", *folds.remarks])
         report.verdict(*class_verdict(evaluation.scores, "held-out samples"), scheme, *remarks)
     if survey.stack is not None and not survey.fields:
-        _add_map(report, survey, cropped_to_mask(survey.stack), model)
+        _describe_map(report, survey, cropped_to_mask(survey.stack), model)
         report.bullets(count_sentences(counts))
     if evaluation is not None:
-        add_class_scores(report, evaluation.scores)
+        describe_class_scores(report, evaluation.scores)
     if statistics := class_statistics(survey.samples):
-        add_class_statistics(report, statistics)
+        describe_class_statistics(report, statistics)
     if model.selection is not None:
-        add_selection(report, model.selection)
+        describe_selection(report, model.selection)
     describe_learner(report, model.details, model.tuned)
     describe_samples(report, survey, tested)
     report.section("Method")
@@ -67,7 +67,7 @@ def classification_report(
     return report
 
 
-def _add_map(report: Report, survey: Survey, stack: Stack, model: Classifier) -> None:
+def _describe_map(report: Report, survey: Survey, stack: Stack, model: Classifier) -> None:
     probabilities = preview_model(model, survey.frame, stack, Request(("probabilities",)))["probabilities"]
     grid, best, colours = (
         stack.grid.coarsened(PREVIEW_SIDE),

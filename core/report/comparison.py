@@ -36,7 +36,7 @@ def comparison_verdict(comparison: Comparison) -> list[str]:
     return sentences
 
 
-def add_comparison(report: Report, comparison: Comparison, target: str) -> None:
+def describe_comparison(report: Report, comparison: Comparison, target: str) -> None:
     """The ranking, its charts, and the effect of fewer training samples."""
     entries = comparison.peers(comparison.winner.candidate.share)
     report.section("Ranking")
@@ -51,12 +51,12 @@ def add_comparison(report: Report, comparison: Comparison, target: str) -> None:
     )
     for candidate, reason in comparison.failures:
         report.warning(f"{candidate.name}, on {candidate.share:g} % of the training samples, was left out. {reason}")
-    _add_errors(report, comparison, entries[:MOST_DRAWN], target)
+    _describe_errors(report, comparison, entries[:MOST_DRAWN], target)
     if len(entries) < len(comparison.entries):
-        _add_shares(report, comparison, entries)
+        _describe_shares(report, comparison, entries)
 
 
-def _add_errors(report: Report, comparison: Comparison, entries: list[Entry], target: str) -> None:
+def _describe_errors(report: Report, comparison: Comparison, entries: list[Entry], target: str) -> None:
     gaps, places = [comparison.gap(entry) for entry in entries], np.arange(len(entries))
     colours = [COLOURS[0] if gap.verdict in (BEST, NOISE) else "#999999" for gap in gaps]
     figure, (overall, top) = new_figure(1, 2, width=9, height=1 + 0.27 * len(entries), sharey=True)
@@ -75,7 +75,7 @@ def _add_errors(report: Report, comparison: Comparison, entries: list[Entry], ta
     )
 
 
-def _add_shares(report: Report, comparison: Comparison, best_first: list[Entry]) -> None:
+def _describe_shares(report: Report, comparison: Comparison, best_first: list[Entry]) -> None:
     report.section("Fewer training samples")
     shares = sorted({entry.candidate.share for entry in comparison.entries}, reverse=True)
     errors = {(e.candidate.name, e.candidate.share): e.evaluation.scores["rmse"] for e in comparison.entries}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -110,7 +109,7 @@ def kriging_report(study: SliceStudy, request: Request, exceedance: str, setting
         )
     else:
         report.verdict("The map was not validated, so its accuracy is unknown.")
-    depths, stack = scores["depth"][:-1], cropped_to_mask(study.stack)
+    depths, stack = scores["depth"][:-1].tolist(), cropped_to_mask(study.stack)
     grid = stack.grid.coarsened(PREVIEW_SIDE)
     products = tuple(key for key in model.products() if key != "exceedance" or request.threshold is not None)
     maps = preview_model(model, study.frame, replace(stack, grid=grid), replace(request, products=products))
@@ -145,7 +144,7 @@ def _describe_slices(report: Report, name: str, depths: Sequence[str], maps: Map
 
 
 def _describe_validation(
-    report: Report, held: HeldOutProfiles, depths: Sequence[str], scores: Mapping[str, list[Any]]
+    report: Report, held: HeldOutProfiles, depths: Sequence[str], scores: Mapping[str, Array]
 ) -> None:
     report.section("Validation")
     report.text(" ".join([f"Whole profiles were held out, in {held.folds.description}.", *held.folds.remarks]))

@@ -26,7 +26,7 @@ from .document import Report, format_number
 from .ensemble import describe_ensemble
 from .figures import map_values, new_figure
 from .learner import describe_learner, residual_checks
-from .selection import add_selection
+from .selection import describe_selection
 from .uncertainty import RISK_LEVELS, describe_applicability, describe_coverage, describe_exceedance, risk_level
 
 GRADES = ((0.7, "predicts well"), (0.4, "predicts moderately well"), (0.1, "predicts only weakly"))
@@ -56,7 +56,7 @@ def describe_results(
     _describe_covariates(report, model, evaluation)
     if model.findings is not None:
         if model.findings.selection is not None:
-            add_selection(report, model.findings.selection)
+            describe_selection(report, model.findings.selection)
         describe_ensemble(report, model.findings.details)
         describe_learner(report, model.findings.details, model.findings.tuned)
 

@@ -11,16 +11,16 @@ from .document import Report
 from .figures import draw_bars, new_figure
 
 
-def add_selection(report: Report, selection: Selection) -> None:
+def describe_selection(report: Report, selection: Selection) -> None:
     """What each step of a model's selection kept. Nothing if there was no selection."""
     if selection.steps:
         report.section("Covariate selection")
         report.text("This is the choice made from all samples. Validation chose afresh in every fold.")
         for step in selection.steps:
-            add_step(report, step)
+            describe_step(report, step)
 
 
-def add_step(report: Report, step: Step) -> None:
+def describe_step(report: Report, step: Step) -> None:
     """One method's scores as bars, best first."""
     method, names = METHODS[step.method], step.ranked[:MOST_BARS]
     report.text(f"{method.title} kept {len(step.kept):,} of {len(step.scores):,} covariates: {listing(step.kept)}.")
@@ -51,5 +51,5 @@ def ranking_report(target: str, steps: Sequence[Step], ranking: Mapping[str, Arr
     report.table(header, rows, "VIF does not look at the target, so it counts in the mean rank only when alone.")
     for step in steps:
         report.section(METHODS[step.method].title)
-        add_step(report, step)
+        describe_step(report, step)
     return report

@@ -1,7 +1,6 @@
 """From a table of horizons to validated maps of depth slices."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -118,9 +117,11 @@ def study_slices(
     return SliceStudy(table, survey, observed, model, held_out, frame, stack)
 
 
-def score_columns(study: SliceStudy) -> dict[str, list[Any]]:
+def score_columns(study: SliceStudy) -> dict[str, Array]:
     """A row of scores for each slice, and a last one for all."""
     held, names = study.held_out, [f"{top:g} to {bottom:g} cm" for top, bottom in study.model.intervals]
     rows = [held.scores(at) if held else {"n": 0} for at in (*range(len(names)), None)]
     keys = ("n", *METRICS, "rmse_of_mean")
-    return {"depth": [*names, "all"]} | {key: [row.get(key, np.nan) for row in rows] for key in keys}
+    return {"depth": np.array([*names, "all"])} | {
+        key: np.array([row.get(key, np.nan) for row in rows]) for key in keys
+    }

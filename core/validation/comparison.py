@@ -210,8 +210,8 @@ class WinnerStudy(Study):
 
     comparison: Comparison
 
-    def score_columns(self) -> dict[str, list[object]]:
-        return {name: column.tolist() for name, column in self.comparison.columns().items()}
+    def score_columns(self) -> dict[str, Array]:
+        return self.comparison.columns()
 
 
 def fit_winner(comparison: Comparison, samples: Samples, folds: Folds, applicability: bool) -> WinnerStudy:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from .. import job
+from ..arrays import Array
 from ..data import Samples
 from ..model.applicability import fit_applicability
 from ..model.fit import Model, fit
@@ -36,12 +37,11 @@ class Study:
     def evaluation(self) -> Evaluation | None:
         return self.evaluations.get(self.title)
 
-    def score_columns(self) -> dict[str, list[object]]:
+    def score_columns(self) -> dict[str, Array]:
         """The score table, a row for each model."""
         evaluations = self.evaluations.values()
-        columns: dict[str, list[object]] = {"model": list(self.evaluations)}
-        columns["n"] = [len(evaluation.observed) for evaluation in evaluations]
-        return columns | {key: [evaluation.scores[key] for evaluation in evaluations] for key in METRICS}
+        columns = {"model": np.array(list(self.evaluations)), "n": np.array([len(e.observed) for e in evaluations])}
+        return columns | {key: np.array([each.scores[key] for each in evaluations]) for key in METRICS}
 
 
 def standard_baselines(recipe: Recipe, samples: Samples) -> dict[str, Recipe]:

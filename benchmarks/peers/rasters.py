@@ -2,15 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from ..core import job
-from ..core.arrays import Array
-from ..core.libraries import osgeo
-from ..core.raster import Grid
-from ..core.raster.crs import reference
-
-ADDS_A_FIFTH = 1 / 1.2  # the goal where GDAL's decoding and compressing are nearly all of the work
+from ...core import job
+from ...core.arrays import Array, Floats
+from ...core.libraries import osgeo
+from ...core.raster import Grid, Stack, open_bands
+from ...core.raster.crs import reference
 
 
 def creation_options(predictor: int = 3) -> list[str]:
@@ -33,10 +29,7 @@ def write_with_gdal(path: Path, grid: Grid, values: Array) -> Path:
     return path
 
 
-def require_close(ours: Array, theirs: Array, tolerance: float) -> str:
-    """The largest difference, as text. Raises if it is over `tolerance`, or if the gaps differ."""
-    ours, theirs = np.ravel(ours), np.ravel(theirs)
-    largest = float(np.nanmax(np.abs(ours - theirs)))
-    if not largest <= tolerance or (np.isnan(ours) != np.isnan(theirs)).any():
-        raise RuntimeError(f"The answers differ in their nodata, or by up to {largest}")
-    return f"within {largest:.1g}" if largest else "identical"
+def read_map(path: str | Path) -> Floats:
+    """(bands, cells), with NaN for nodata."""
+    values = Stack.of(open_bands(path)).read()
+    return values.reshape(len(values), -1).astype(float)

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core import job
-from ..core.arrays import Array, Floats, Integers
-from ..core.learners.fitting import library_warnings_ignored
-from ..core.libraries import Library, pykrige, sklearn, xgboost
-from ..core.raster import RasterFile, Stack, Tile, map_tiles, open_bands
-from .core_calls import default_folds, samples_of
-from .harness import MadeSurvey, timed
-from .peers import Peer, agreeing
+from ...core import job
+from ...core.arrays import Array, Floats, Integers
+from ...core.learners.fitting import library_warnings_ignored
+from ...core.libraries import Library, pykrige, sklearn, xgboost
+from ...core.raster import RasterFile, Tile, map_tiles
+from ..core_calls import default_folds, samples_of
+from ..harness import MadeSurvey, timed
+from . import Peer, agreeing
+from .rasters import read_map
 
 joblib: Any = Library("joblib")
 
@@ -31,12 +32,6 @@ def matrix_of(survey: MadeSurvey) -> Floats:
 def fold_numbers(survey: MadeSurvey) -> Integers:
     """The folds that an algorithm makes by default."""
     return default_folds(samples_of(survey)).number
-
-
-def read_map(path: str | Path) -> Floats:
-    """(bands, cells)."""
-    values = Stack.of(open_bands(path)).read()
-    return values.reshape(len(values), -1)
 
 
 def write_peer_map(survey: MadeSurvey, predict: Predict, bands: int, path: Path) -> None:

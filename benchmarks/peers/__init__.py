@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core import job
-from ..core.arrays import Array, Floats
+from ...core import job
+from ...core.arrays import Array, Floats
 
+ADDS_A_FIFTH = 1 / 1.2  # the goal where a library or the disk does nearly all of the work
 R_PREAMBLE = """folder <- commandArgs(TRUE)[1]
 read <- function(name, k) as.data.frame(matrix(readBin(file.path(folder, name), "double", 1e8), ncol = k, byrow = TRUE))
 finish <- function(seconds, answer) { writeBin(answer, file.path(folder, "answer.bin")); cat(seconds[["elapsed"]]) }
@@ -58,3 +59,12 @@ def agreeing(ours: Array, theirs: Array, least: float) -> str:
     if not correlation >= least:
         raise RuntimeError(f"The answers differ: r = {correlation}")
     return f"r = {correlation:.3f}"
+
+
+def require_close(ours: Array, theirs: Array, tolerance: float) -> str:
+    """The largest difference, as text. Raises if it is over `tolerance`, or if the gaps differ."""
+    ours, theirs = np.ravel(ours), np.ravel(theirs)
+    largest = float(np.nanmax(np.abs(ours - theirs)))
+    if not largest <= tolerance or (np.isnan(ours) != np.isnan(theirs)).any():
+        raise RuntimeError(f"The answers differ in their nodata, or by up to {largest}")
+    return f"within {largest:.1g}" if largest else "identical"
