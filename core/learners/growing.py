@@ -59,9 +59,9 @@ def _columns_tried(setting: Any, columns: int) -> int:
 @cache
 def builder_agrees() -> bool:
     """Whether this version's builder takes our arguments, and grows the estimator's trees with them."""
-    random = np.random.default_rng(0)
-    x, y = random.random((4, 80), np.float32).T, random.random((80, 2))
-    weights = random.integers(3, size=80).astype(float)
+    draws = np.random.default_rng(0)
+    x, y = draws.random((4, 80), np.float32).T, draws.random((80, 2))
+    weights = draws.integers(3, size=80).astype(float)
     limits = {"max_features": 2, "min_samples_leaf": 2, "min_samples_split": 7, "max_depth": 5}
 
     def values(way: Callable[..., Grow], splitter: str, leaves: int | None) -> Floats:
