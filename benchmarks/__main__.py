@@ -24,7 +24,8 @@ def main(words: list[str]) -> int:
     for name in cases():
         if not words or any(word in name for word in words):
             print(f"{name} ...", file=sys.stderr, flush=True)
-            if subprocess.run([sys.executable, "-m", f"{__package__}.measure", name, _path(name)]).returncode:
+            command = [sys.executable, "-m", f"{__package__}.measure", name, str(_path(name))]
+            if subprocess.run(command, stdout=subprocess.DEVNULL).returncode:  # QGIS prints its whole log there
                 _path(name).unlink(missing_ok=True)
                 failed.append(name)
     table = render({name: json.loads(_path(name).read_text()) for name in cases() if _path(name).exists()})

@@ -120,10 +120,11 @@ def _gwr(bench: Bench) -> Setup:
         seconds += _saga_map(survey, path, 0.4 * radius)
         return seconds, read_map(path)[0]
 
-    peer = Peer(
-        "mgwr, then SAGA", theirs, lambda found: agreeing(read_map(bench.folder / "map.tif")[0], found, 0.95), 20
-    )
-    return replace(setup, peer=peer)
+    def check(found: Floats) -> str:
+        """The weights differ, so the maps are only alike. `map_race` compares them with the same weights."""
+        return agreeing(read_map(bench.folder / "map.tif")[0], found, 0.9)
+
+    return replace(setup, peer=Peer("mgwr, then SAGA", theirs, check, 20))
 
 
 def _mgwr(bench: Bench) -> Setup:
