@@ -8,7 +8,7 @@ import numpy as np
 from ...core import job
 from ...core.arrays import Floats
 from ...core.data import Samples, Sites, located
-from ...core.libraries import pykrige
+from ...core.libraries import pykrige, scipy
 from ...core.model.fit import fit
 from ...core.model.recipe import ORDINARY_KRIGING, REGRESSION_KRIGING, Recipe
 from ...core.spatial.kriging import fit_kriging
@@ -60,8 +60,8 @@ def _kriging_race(bench: Bench, survey: MadeSurvey, neighbours: int, theirs: Flo
 
     seconds = timed(ours)[0]
     mean, sd = (read_map(bench.folder / f"{key}.tif")[0] for key in ("map", "uncertainty"))
-    gaps = np.abs(mean / theirs[0] - 1).max(), np.abs(sd**2 / theirs[1] - 1).max()
-    if gaps[0] > 1e-6 or gaps[1] > 1e-4:
+    gaps = np.nanmax(np.abs(mean / theirs[0] - 1)), np.nanmax(np.abs(sd**2 / theirs[1] - 1))
+    if gaps[0] > 1e-6 or gaps[1] > 1e-4 or np.isnan(mean + sd).any():
         raise RuntimeError(f"The answers differ: {gaps}")
     return seconds, f"means to {gaps[0]:.0e}, variances to {gaps[1]:.0e}"
 
@@ -76,9 +76,12 @@ def against_pykrige(bench: Bench) -> list[Outcome]:
 
 def against_gstat(bench: Bench) -> list[Outcome]:
     survey = make_survey(bench, 10_000, bench.side(1_000_000), 0)
-    table = np.column_stack([survey.xy, survey.columns["target"]])
-    seconds, answer = run_r(bench.folder, "gstat", GSTAT, samples=table, cells=cell_centres(survey))
-    ours, agreement = _kriging_race(bench, survey, 32, answer.reshape(2, -1))
+    table, cells = np.column_stack([survey.xy, survey.columns["target"]]), cell_centres(survey)
+    seconds, answer = run_r(bench.folder, "gstat", GSTAT, samples=table, cells=cells)
+    # Where the 32nd and 33rd samples are equally far in single precision, a few cells in a million, gstat takes either.
+    last, following = scipy.spatial.cKDTree(survey.xy).query(cells, [32, 33])[0].T
+    comparable = np.where(following > last * (1 + 2e-7), answer.reshape(2, -1), np.nan)
+    ours, agreement = _kriging_race(bench, survey, 32, comparable)
     return [
         Outcome("Kriging with variance, 10,000 samples, 32 neighbours, 1M cells", ours, "gstat", seconds, 10, agreement)
     ]
