@@ -88,10 +88,13 @@ def timed(function: Callable[[], Result]) -> tuple[float, Result]:
 
 def steadied(measure: Callable[[], tuple[float, Result]]) -> tuple[float, Result]:
     """The least of up to three measurements, since a short one is easily disturbed. A long one is taken once."""
-    runs = [measure()]
-    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < 1:
-        runs.append(measure())
-    return min(seconds for seconds, _ in runs), runs[-1][1]
+    times: list[float] = []
+    while True:
+        seconds, result = measure()
+        times.append(seconds)
+        if len(times) == 3 or sum(times) >= 1:
+            return min(times), result
+        del result  # else each measurement would pay for fresh pages of memory
 
 
 @dataclass(frozen=True)
