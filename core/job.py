@@ -61,7 +61,7 @@ def running(job: Job) -> Iterator[None]:
 
 
 def threads() -> int:
-    """The threads that the caller may use: 1 inside `parallel_map`."""
+    """The threads that the caller may use: inside `parallel_map`, its share of them."""
     return _current.get().threads
 
 
@@ -154,6 +154,15 @@ def parallel_map(
                 progress(done / len(work))
         finally:
             stopping.set()
+
+
+def map_folds(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`parallel_map` for a few like tasks. Those left over share out the threads which would otherwise wait."""
+    work = list(items)
+    first = len(work) - len(work) % threads() or len(work)
+    results = list(parallel_map(function, work[:first]))
+    with running(replace(_current.get(), on_progress=_ignore)):
+        return [*results, *parallel_map(function, work[first:])]
 
 
 def _in_order(submit: Callable[[Item], Future[Result]], work: list[Item], ahead: int) -> Iterator[Result]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
+from soilmap.core import job
 from soilmap.core.data import Samples, Sites, link_rows
 from soilmap.core.model.fit import fit
 from soilmap.core.model.recipe import FOREST_KRIGING, ORDINARY_KRIGING, REGRESSION_KRIGING
@@ -112,3 +113,14 @@ def test_log_back_transform_gives_the_lognormal_mean_and_sd():
     assert belief.mean.mean() == pytest.approx(mean, rel=0.04)
     assert belief.quantile(0.5).mean() == pytest.approx(np.exp(3), rel=0.04)
     assert belief.sd.mean() == pytest.approx(mean * np.sqrt(np.exp(0.8**2) - 1), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("threads", "folds", "shares"), [(2, 3, [1, 1, 2]), (4, 10, [1] * 8 + [2, 2]), (8, 2, [4, 4]), (1, 2, [1, 1])]
+)
+def test_folds_left_over_share_the_idle_threads_and_progress_never_falls(threads, folds, shares):
+    seen = []
+    with job.running(job.Job(threads, on_progress=seen.append)):
+        assert job.map_folds(lambda fold: (fold, job.threads()), range(folds)) == list(enumerate(shares))
+    assert seen == sorted(seen)
+    assert seen[-1] == 1

@@ -120,7 +120,7 @@ def cross_fit(train: Train, training: Training, settings: Settings) -> tuple[Flo
         test = training.take(rows)
         return predictor.predict_with_variance(test.x, test.xy)
 
-    means, variances = zip(*job.parallel_map(predict_fold, held), strict=True)
+    means, variances = zip(*job.map_folds(predict_fold, held), strict=True)
     order = np.argsort(np.concatenate(held))
     has_variance = all(variance is not None for variance in variances)
     return np.concatenate(means)[order], np.concatenate(variances)[order] if has_variance else None

@@ -76,10 +76,10 @@ class Bagging:
             generator = np.random.RandomState(np.random.SeedSequence([training.seed, batch.start]).generate_state(4))
             grow_tree = tree_grower(chosen | {"splitter": self.splitter}, x, y, generator)
             grown, weights = [], np.ones((batch.stop - batch.start, len(y)))
+            if bootstrap:
+                weights[:] = _times_drawn(generator, len(weights), group_count, draws)[:, group]
             for own in weights:
                 job.checkpoint()
-                if bootstrap:
-                    own[:] = np.bincount(generator.randint(group_count, size=draws), minlength=group_count)[group]
                 grown.append(grow_tree(own))
             trees = Trees.from_sklearn(grown, factors)
             nodes = trees.starts, trees.feature, trees.threshold, trees.children, trees.values
@@ -148,6 +148,12 @@ def _draws(max_samples: float | None, group_count: int, rows: int) -> int:
     if isinstance(max_samples, float):
         return max(round(max_samples * group_count), 1)
     return max(round(min((max_samples or MOST_ROWS_PER_TREE) / rows, 1) * group_count), 1)
+
+
+def _times_drawn(generator: np.random.RandomState, trees: int, group_count: int, draws: int) -> Integers:
+    """(trees, groups) counts of a bootstrap for each tree."""
+    drawn = generator.randint(group_count, size=(trees, draws)) + group_count * np.arange(trees)[:, None]
+    return np.bincount(drawn.ravel(), minlength=trees * group_count).reshape(trees, group_count)
 
 
 RANDOM_FOREST = Bagging("best", forest_options("auto", 1))

@@ -72,6 +72,6 @@ def fit_gwr_variable(training: Training, settings: Mapping[str, Any]) -> tuple[G
         return variable.compute(held.x, located(held.xy))
 
     values = np.empty((len(folds), len(names)))
-    for part, fold in zip(job.parallel_map(cross_fit, np.unique(folds)), np.unique(folds), strict=True):
+    for part, fold in zip(job.map_folds(cross_fit, np.unique(folds)), np.unique(folds), strict=True):
         values[folds == fold] = part
     return GwrVariable(model, residuals, columns, centre, names), values

@@ -125,7 +125,7 @@ def held_out_importance(training: Training, learner: Learner, settings: Settings
         predictor = learner.train(training.take(folds != fold), settings).predictor
         return _shuffled_losses(predictor, training.take(folds == fold), training) * np.mean(folds == fold)
 
-    loss, *rises = np.sum(list(job.parallel_map(losses, np.unique(folds))), axis=0)
+    loss, *rises = np.sum(job.map_folds(losses, np.unique(folds)), axis=0)
     return float(loss), dict(zip(covariate_columns(training.sources), map(float, rises), strict=True))
 
 

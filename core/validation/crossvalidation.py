@@ -69,11 +69,7 @@ def cross_validate(
             )
 
     if len(samples) <= SIDE_BY_SIDE_UP_TO:
-        # The folds that are left over share out the threads which would otherwise wait for them.
-        first = folds.count - folds.count % job.threads() or folds.count
-        results = list(job.parallel_map(run_fold, range(first)))
-        with job.quiet():
-            results += job.parallel_map(run_fold, range(first, folds.count))
+        results = job.map_folds(run_fold, range(folds.count))
     else:
         results = []
         for fold in range(folds.count):
