@@ -48,7 +48,7 @@ def test_the_list_is_that_of_pyproject_and_covers_every_library():
     assert sorted(line for package in declared for line in package.requirements) == sorted(listed)
     assert {package.module for package in declared} == set(packages.PURPOSES)
     used = {name for name, value in vars(libraries).items() if isinstance(value, libraries.Library)}
-    assert used - set(packages.PURPOSES) <= {"osgeo", "distributed", "spglm"}
+    assert used - set(packages.PURPOSES) <= {"osgeo", "distributed"}
 
 
 def test_only_additions_are_installed_and_numpy_is_never_hidden(profile, publish):

@@ -163,7 +163,7 @@ def assemble(
     groups = _group_labels(table, target.group_field)
     samples = Samples.of(sites.take(rows), values[rows], groups[rows], censored[rows], classes & set(sites.columns))
     if samples.sites.xy is not None and (repeats := len(rows) - 1 - int(location_ids(samples.sites.xy).max())):
-        accounting.note(f"{repeats:,} rows repeat another's location. They are replicates, held out together.")
+        accounting.note(f"Rows at another's location are replicates, and are held out with it: {repeats:,}.")
     if samples.censored.any():
         below = samples.censored.reshape(len(samples), -1).any(axis=1)
         accounting.note(f"{below.sum():,} samples are non-detects, modelled as lying below their limit.")
