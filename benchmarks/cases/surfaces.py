@@ -25,7 +25,7 @@ from ...tools.fixtures import smooth_field, write_points
 from ..core_calls import parameters_of, samples_of, write_map
 from ..harness import CRS, Bench, Setup, Timing, make_survey, timed
 from ..peers import Peer, agreeing, run_r
-from .kriging import by_pykrige, cell_centres
+from .kriging import LIKE_PYKRIGE, by_pykrige, cell_centres
 
 # gstat cannot fit the vertical anisotropy, so it is told one: 5 m across for a centimetre down.
 DEPTHS = """d <- read("horizons.bin", 5); cells <- read("cells.bin", 3); d$V3 <- 5 * d$V3; cells$V3 <- 5 * cells$V3
@@ -124,7 +124,7 @@ def _spatial_variables(bench: Bench) -> Setup:
 
     def check(found: dict[str, Floats]) -> list[str]:
         ours = {band.name: Stack.of([band]).read() for band in open_bands(output)}
-        return [agreeing(ours[name], found[name], 0.9 if name == "sv_kriging" else 0.99999) for name in found]
+        return [agreeing(ours[name], found[name], LIKE_PYKRIGE if name == "sv_kriging" else 0.99999) for name in found]
 
     return Setup(
         f"300 samples, {survey.grid.cells:,} cells, 8 variables",
